@@ -8,6 +8,9 @@
 
 struct http;
 
+/* Whether http_listen() understands `address`. Nothing is bound. */
+bool http_check_address(const char *address, struct error *error);
+
 /* `metrics` must outlive the server. NULL on error. */
 struct http *http_listen(struct event_base *base, const char *address,
                          const struct metrics *metrics, struct error *error);

@@ -103,6 +103,9 @@ void metrics_observe_lateness(struct route_metrics *route, int64_t lateness_us);
 const char *role_name(enum role role);
 const char *wait_name(enum wait wait);
 
+/* Why the daemon cannot do its job now, or NULL if it can. A standby is ready. */
+const char *metrics_unready(const struct metrics *metrics);
+
 /* The Prometheus text format. */
 void metrics_render(const struct metrics *metrics, struct buffer *out);
 
