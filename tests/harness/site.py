@@ -10,7 +10,7 @@ from .processes import wait_until
 
 
 class Route:
-    """A [route] section, with a topic target and a collected queue that is bound to it."""
+    """A [route] section, with a target and a collected queue that is bound to it."""
 
     def __init__(self, site, name, settings):
         self.site = site
@@ -22,7 +22,9 @@ class Route:
         self.queue = f"{site.name}.consumer.{name}"
         self.collector = None
 
-    def declare_target(self, kind="topic", delayed=False, arguments=None):
+    def declare_target(self, kind=None, delayed=False, arguments=None):
+        # On RabbitMQ 4.2, a delayed exchange of the topic kind routes nothing.
+        kind = kind or ("fanout" if delayed else "topic")
         if delayed:
             kind, arguments = "x-delayed-message", {"x-delayed-type": kind, **(arguments or {})}
         self.site.client.channel.exchange_declare(self.target, kind, durable=True,
