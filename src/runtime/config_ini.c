@@ -62,11 +62,10 @@ char *text_file_read(const char *path, size_t most_bytes, struct error *error)
     return result;
 }
 
-/* Where the quotation that opens at `start` closes, or `start` if there is none. As in libpq's
- * connection strings, a backslash keeps the next character from closing single quotes. */
-static size_t find_closing_quote(struct bytes text, size_t start)
+/* As in libpq's connection strings, a backslash keeps the next character from closing a '. */
+size_t ini_closing_quote(struct bytes text, size_t start)
 {
-    uint8_t quote = text.data[start];
+    uint8_t quote = start < text.size ? text.data[start] : 0;
     for (size_t i = start + 1; (quote == '"' || quote == '\'') && i < text.size; i++) {
         if (text.data[i] == quote)
             return i;
@@ -78,7 +77,7 @@ static size_t find_closing_quote(struct bytes text, size_t start)
 
 struct bytes ini_unquote(struct bytes text)
 {
-    bool quoted = text.size >= 2 && find_closing_quote(text, 0) == text.size - 1;
+    bool quoted = text.size >= 2 && ini_closing_quote(text, 0) == text.size - 1;
     return quoted ? bytes_at(text.data + 1, text.size - 2) : text;
 }
 
@@ -87,14 +86,17 @@ struct bytes ini_unquote(struct bytes text)
 static struct bytes without_comment(struct bytes line)
 {
     bool is_title = bytes_start_with(line, "[");
+    bool after_quotes = false;
     const uint8_t *equals = memchr(line.data, '=', line.size);
     for (size_t i = 0; i < line.size; i++) {
         uint8_t before = i ? line.data[i - 1] : ' ';
         bool starts_word = isspace(before) || (equals && line.data + i == equals + 1);
-        if (strchr(";#", line.data[i]) && (starts_word || is_title))
+        if (strchr(";#", line.data[i]) && (starts_word || after_quotes || is_title))
             return bytes_trim(bytes_at(line.data, i));
+        size_t opened = i;
         if (starts_word || before == '=' || before == ',')
-            i = find_closing_quote(line, i);
+            i = ini_closing_quote(line, i);
+        after_quotes = i != opened;
     }
     return line;
 }

@@ -28,6 +28,9 @@ struct ini_file {
 bool ini_read(const char *path, struct ini_file *file, struct error *error);
 void ini_free(struct ini_file *file);
 
+/* Where the quotation that opens at `start` closes, or `start` if there is none. */
+size_t ini_closing_quote(struct bytes text, size_t start);
+
 /* What is inside the quotes if the whole of `text` is one quotation, otherwise `text`. */
 struct bytes ini_unquote(struct bytes text);
 

@@ -81,11 +81,13 @@ bool amqp_url_parse(const char *url, struct node_config *node, struct error *err
         return error_set(error, "has a / before its last @: write / in a password as %%2f, @ in a "
                                 "vhost as %%40, and commas between URLs");
 
+    /* A second host without its scheme would otherwise become part of the vhost. */
+    bool more_follows = strchr(login_end ? login_end : url, ',') != NULL;
     char *strict = strict_form(url);
     struct amqp_connection_info parts;
     amqp_default_connection_info(&parts);
     bool parsed = amqp_parse_url(strict, &parts) == AMQP_STATUS_OK && is_host(parts.host) &&
-                  parts.port > 0 && strlen(parts.vhost) <= MAX_SHORT_STRING_BYTES;
+                  parts.port > 0 && strlen(parts.vhost) <= MAX_SHORT_STRING_BYTES && !more_follows;
     if (parsed) {
         fill_node(node, &parts);
         node->names_user = login_end != NULL;

@@ -138,10 +138,11 @@ static bool parse_exchange_type(const char *text, char **type, struct error *err
                   error);
 }
 
-/* A comma in a password is not the end of its URL. */
+/* A comma in quotes or in a password does not end an item. */
 static const char *find_item_end(const struct setting *setting, const char *item)
 {
-    const char *comma = strchrnul(item, ',');
+    size_t start = strspn(item, " \t");
+    const char *comma = strchrnul(item + ini_closing_quote(bytes_of(item), start), ',');
     while (setting->kind == KIND_AMQP_URLS && *comma) {
         const char *next = comma + strspn(comma, ", \t\"'");
         if (!*next || amqp_url_starts(next))

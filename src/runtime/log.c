@@ -118,6 +118,12 @@ void log_tick(void)
     }
 }
 
+void log_flush(void)
+{
+    for (struct tally *tally = logger.tallies; tally < logger.tallies + TALLIES; tally++)
+        close_tally(tally);
+}
+
 /* When all are in use, the quietest makes way. */
 static struct tally *find_tally(enum log_level level, const char *format)
 {

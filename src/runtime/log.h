@@ -13,6 +13,9 @@ PRINTF_LIKE(2, 3) void log_write(enum log_level level, const char *format, ...);
 /* Reports the counts of lines held back in periods that have ended. Call it now and then. */
 void log_tick(void);
 
+/* Ends every period now. Call it before exiting. */
+void log_flush(void);
+
 #define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
 #define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
