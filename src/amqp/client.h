@@ -92,6 +92,9 @@ struct channel *channel_new(struct link *link, const struct channel_handlers *ha
 
 /* Closes it after what has been written. No handler is called again. */
 void channel_free(struct channel *channel);
+
+/* These three, like channel_free(), accept NULL. An open channel takes calls. */
+bool channel_is_open(const struct channel *channel);
 bool channel_is_ready(const struct channel *channel);
 
 /* Ready, with every call answered. */

@@ -27,9 +27,13 @@ void declare_exchange(struct channel *channel, const char *name, const char *typ
 void declare_internal_exchange(struct channel *channel, const char *name, const char *type);
 void declare_delayed_exchange(struct channel *channel, const char *name, const char *routing_type);
 void declare_queue(struct channel *channel, const char *name, struct arguments *arguments);
+
+/* The exception: it goes with its consumer or its connection. */
+void declare_private_queue(struct channel *channel, const char *name);
 void declare_binding(struct channel *channel, const char *queue, const char *exchange,
                      const char *key);
 void declare_consumer(struct channel *channel, const char *queue, uint16_t prefetch);
+void declare_no_consumer(struct channel *channel);
 
 /* Passive: the channel closes with 404 if it is missing. A queue's answer has its length. */
 void declare_exchange_exists(struct channel *channel, const char *name);

@@ -18,7 +18,9 @@ static inline bool position_before(struct position a, struct position b)
 /* On the stack it is a view of bytes that live elsewhere; message_copy() makes one that owns them.
  */
 struct message {
-    struct message *next;
+    struct message *next;    /* in a list */
+    struct message *earlier; /* these two in a timeline */
+    struct message *later;
     int64_t id;       /* of its row; rises with arrival */
     int64_t first_id; /* the id that users know it by, if that is another; else 0 */
     int64_t last_id;  /* of a released group, whose members' ids are consecutive; else 0 */
@@ -39,10 +41,10 @@ struct message {
 struct message *message_copy(const struct message *view);
 struct message *message_copy_head(const struct message *view, size_t body_size, uint8_t **body);
 
-/* What holding it costs, with the allocator's and the indexes' share. */
+/* What holding it costs, with the allocator's share. */
 static inline size_t message_cost(const struct message *message)
 {
-    return sizeof *message + 96 + message->key.size + message->routing_key.size +
+    return sizeof *message + 32 + message->key.size + message->routing_key.size +
            message->properties.size + message->body.size;
 }
 
