@@ -36,8 +36,8 @@ bool frame_decode_method(struct bytes payload, amqp_pool_t *pool, amqp_method_t 
     method->id = (amqp_method_number_t)reader_number(&reader, 4);
     amqp_bytes_t fields = {reader.rest.size, (void *)reader.rest.data};
     int status = amqp_decode_method(method->id, pool, fields, &method->decoded);
-    return status == AMQP_STATUS_OK ||
-           error_set(error, "method %#x cannot be read: %s", method->id, amqp_error_string2(status));
+    return status == AMQP_STATUS_OK || error_set(error, "method %#x cannot be read: %s", method->id,
+                                                 amqp_error_string2(status));
 }
 
 bool frame_decode_content_head(struct bytes payload, size_t *body_size, struct bytes *properties,

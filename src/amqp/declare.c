@@ -13,7 +13,8 @@ static void add(struct arguments *arguments, const char *name, amqp_field_value_
 void arguments_add_text(struct arguments *arguments, const char *name, const char *text)
 {
     add(arguments, name,
-        (amqp_field_value_t){.kind = AMQP_FIELD_KIND_UTF8, .value.bytes = amqp_cstring_bytes(text)});
+        (amqp_field_value_t){.kind = AMQP_FIELD_KIND_UTF8,
+                             .value.bytes = amqp_cstring_bytes(text)});
 }
 
 void arguments_add_integer(struct arguments *arguments, const char *name, int64_t integer)

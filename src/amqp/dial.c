@@ -88,8 +88,8 @@ static void work(void *task)
     char port[16];
     snprintf(port, sizeof port, "%d", dial->node->port);
     struct addrinfo *addresses;
-    int status = getaddrinfo(dial->node->host, port,
-                             &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &addresses);
+    int status = getaddrinfo(dial->node->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM},
+                             &addresses);
     if (status != 0) {
         error_format(&dial->error, "cannot resolve the name: %s", gai_strerror(status));
         return;
@@ -113,8 +113,9 @@ static void finish(void *task)
         if (dial->socket >= 0)
             close(dial->socket);
     } else if (dial->tls) {
-        stream = allocated(bufferevent_openssl_socket_new(
-            dial->base, dial->socket, dial->tls, BUFFEREVENT_SSL_CONNECTING, BEV_OPT_CLOSE_ON_FREE));
+        stream = allocated(bufferevent_openssl_socket_new(dial->base, dial->socket, dial->tls,
+                                                          BUFFEREVENT_SSL_CONNECTING,
+                                                          BEV_OPT_CLOSE_ON_FREE));
     } else {
         stream = allocated(bufferevent_socket_new(dial->base, dial->socket, BEV_OPT_CLOSE_ON_FREE));
     }

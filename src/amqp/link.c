@@ -47,7 +47,8 @@ void link_leave(struct link *link)
 
 void link_flush(struct link *link)
 {
-    if (link->stream && bufferevent_write(link->stream, link->scratch.data, link->scratch.size) != 0)
+    if (link->stream &&
+        bufferevent_write(link->stream, link->scratch.data, link->scratch.size) != 0)
         allocated(NULL);
     link->scratch.size = 0;
     if (link->scratch.capacity > 4 * OUTPUT_BYTES)

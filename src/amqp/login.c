@@ -59,6 +59,7 @@ void login_tune(struct link *link, const amqp_connection_tune_t *tune)
               &(amqp_connection_tune_ok_t){.channel_max = (uint16_t)link->channel_max,
                                            .frame_max = (uint32_t)link->frame_max,
                                            .heartbeat = HEARTBEAT_S});
-    link_send(link, 0, AMQP_CONNECTION_OPEN_METHOD,
-              &(amqp_connection_open_t){.virtual_host = amqp_cstring_bytes(link_node(link)->vhost)});
+    link_send(
+        link, 0, AMQP_CONNECTION_OPEN_METHOD,
+        &(amqp_connection_open_t){.virtual_host = amqp_cstring_bytes(link_node(link)->vhost)});
 }

@@ -25,7 +25,7 @@ enum header {
 };
 
 static const char *const header_names[HEADER_COUNT] = {
-    "x-delay-until", "x-opt-delivery-time", "x-delay",       "x-opt-delivery-delay",
+    "x-delay-until", "x-opt-delivery-time", "x-delay",         "x-opt-delivery-delay",
     "x-delay-key",   "x-delay-action",      "x-delay-recheck", "x-delay-group",
     "x-delay-seq",   "x-delay-size"};
 
@@ -131,7 +131,8 @@ static bool read_key(const struct field fields[HEADER_COUNT], bool given, int64_
     bool keyed = request->key.data != NULL;
     request->action = keyed ? ACTION_REPLACE : ACTION_NONE;
     return needs(fields, ACTION, keyed, KEY, error) && needs(fields, RECHECK, keyed, KEY, error) &&
-           (given || !fields[ACTION].type || read_action(fields[ACTION], &request->action, error)) &&
+           (given || !fields[ACTION].type ||
+            read_action(fields[ACTION], &request->action, error)) &&
            (request->action >= ACTION_CANCEL || !fields[RECHECK].type ||
             read_within(fields[RECHECK], max_delay_ms, &request->recheck_ms, error));
 }

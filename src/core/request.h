@@ -35,7 +35,8 @@ struct request {
 };
 
 /* Reads a message whose `received_ms` is set. One from the outbox is `given` its due time and key
- * in its own fields, and its headers then supply only the rest. The error is a reason to fail it. */
+ * in its own fields, and its headers then supply only the rest. The error is a reason to fail it.
+ */
 bool request_read(const struct message *message, bool given, const struct route_config *route,
                   int64_t max_delay_ms, struct request *request, struct error *error);
 
