@@ -1,0 +1,62 @@
+/* Moving messages between the sprint's table and the record of what the plugin holds. */
+#ifndef DELAYD_STORE_FED_H
+#define DELAYD_STORE_FED_H
+
+#include "store/job.h"
+
+/* Names the rows that one receipt vouches for. */
+struct receipt {
+    int64_t fire_ms;
+    int64_t id;
+};
+
+struct candidate {
+    int route;
+    struct position position;
+    int64_t size_bytes;
+};
+
+/* The next rows of several routes, soonest first. `routes` has one rows_number() in each row. */
+void fed_scan(struct job *job, struct rows *routes, struct position after, int64_t until_ms,
+              int64_t most);
+struct answer fed_scan_answer(const struct job *job);
+
+/* `plain`: it has no key and no group, and has never been attempted. */
+bool fed_next_scanned(struct answer *answer, struct candidate *candidate, bool *plain);
+
+void fed_add_move(struct rows *moves, const struct candidate *candidate, struct receipt receipt);
+
+/* The answer has those that were still there, with each receipt's rows together. */
+void fed_move(struct job *job, struct rows *moves, const char *node);
+struct answer fed_move_answer(const struct job *job);
+bool fed_next_moved(struct answer *answer, int *route, struct receipt *receipt,
+                    struct message *view);
+
+void fed_add_receipt(struct rows *receipts, struct receipt receipt);
+
+/* Deletes the rows of receipts that came back. */
+void fed_vouch(struct job *job, struct rows *receipts);
+
+/* Gives back to the sprint the rows of receipts that were never sent. */
+void fed_recall(struct job *job, struct rows *receipts);
+
+/* Gives back up to `most` rows whose receipts were to fire from `from_ms` to `until_ms`. */
+void fed_recall_overdue(struct job *job, int64_t from_ms, int64_t until_ms, int64_t most);
+
+/* Counts the rows of each node. */
+void fed_count(struct job *job);
+
+/* Rows of one node and route that any of the last four counted or removed. */
+struct fed_tally {
+    const char *node;
+    int route;
+    int64_t change; /* in the node's load */
+    bool recalled;
+    int64_t first_fire_ms;
+    int64_t last_receipt_ms;
+};
+
+void fed_each_tally(const struct job *job, void (*each)(void *owner, const struct fed_tally *tally),
+                    void *owner);
+
+#endif
