@@ -241,6 +241,15 @@ class Broker:
             [{{_, Value}}] = rabbit_amqqueue:info(Queue, [{item}]),
             Value""")
 
+    def held(self, queue, vhost="/"):
+        """How many messages a quorum queue holds right now, unacknowledged ones included."""
+        return int(self.eval(f"""
+            {{ok, Queue}} = rabbit_amqqueue:lookup(
+                rabbit_misc:r({binary(vhost)}, queue, {binary(queue)})),
+            {{ok, {{_, Count}}, _}} = ra:local_query(
+                amqqueue:get_pid(Queue), fun rabbit_fifo:query_messages_total/1),
+            Count"""))
+
     def delete_all(self, prefix):
         """Deletes the queues, exchanges and logins whose names start with prefix."""
         self.eval(f"""

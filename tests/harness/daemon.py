@@ -153,6 +153,14 @@ class Daemon:
     def status(self):
         return json.loads(self.get("/status")[1])
 
+    def count(self, route, counter):
+        """One of a route's counters in /status, such as "fed", since the last start."""
+        return self.status()["routes"][route.name][counter]
+
+    def wait_count(self, route, counter, least, timeout=60):
+        self.wait(lambda: self.count(route, counter) >= least,
+                  lambda: f"{least} {counter}; there are {self.count(route, counter)}", timeout)
+
     def run(self, program, *arguments, status=0, stdin=None, timeout=120):
         """Runs a program with this configuration. status=None accepts any exit status."""
         done = subprocess.run(

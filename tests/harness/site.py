@@ -62,6 +62,10 @@ class Route:
         assert not early, f"{len(early)} came early, such as {early[0]}"
         return deliveries
 
+    def wait_acked(self):
+        """Waits until delayd has acknowledged everything in the intake queue."""
+        self.site.wait_empty(self.intake_queue)
+
     def pending(self, place=None):
         rows = self.site.sql("SELECT * FROM pending WHERE route = %s ORDER BY due_at, id",
                              self.name)
@@ -145,6 +149,9 @@ class Site:
     def collect(self, queue):
         self._clients.append(Collector([broker.url() for broker in self.brokers], queue))
         return self._clients[-1]
+
+    def wait_empty(self, queue):
+        wait_until(lambda: self.broker.held(queue) == 0, f"{queue} to be empty")
 
     def sql(self, statement, *parameters, **options):
         """Postgres.sql() with this site's schema as the search path."""

@@ -41,3 +41,20 @@ def test_it_can_be_made_to_forget(site, route):
     site.broker.plugin_forget()
     assert site.broker.plugin_held(route.target) == 0
     holds_for(lambda: not route.deliveries, 3, "nothing is delivered")
+
+
+def test_an_alternate_exchange_gets_a_copy_at_once(site):
+    spare, route = site.route("spare"), site.route(declare=False)
+    route.declare_target(delayed=True, arguments={"alternate-exchange": spare.target})
+    site.client.publish(route.target, b"copy", delay_ms=3_600_000)
+    assert spare.wait(1)[0].body == b"copy"
+
+
+def test_what_is_unroutable_when_due_is_dropped(site):
+    route = site.route(declare=False)
+    route.declare_target(delayed=True)
+    site.client.publish(route.target, delay_ms=1500)
+    wait_until(lambda: site.broker.plugin_held(route.target) == 1)
+    wait_until(lambda: site.broker.plugin_held(route.target) == 0)
+    route.bind()
+    holds_for(lambda: not route.deliveries, 1, "nothing is delivered")
