@@ -58,6 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     while (next_frame(&stream, &frame))
         read_payload(frame.payload);
     read_payload(stream.rest); /* reaches the payloads without having to find a whole frame */
-    publish_and_read_back(bytes_at(data, size), 32);
+    if (data)
+        publish_and_read_back(bytes_at(data, size), 32);
     return 0;
 }
