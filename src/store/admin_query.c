@@ -1,0 +1,189 @@
+#include "store/admin_query.h"
+
+#include <assert.h>
+#include <endian.h>
+#include <stdio.h>
+
+#include "store/migrate.h"
+
+enum {
+    TYPE_BYTEA = 17,
+    TYPE_BIGINT = 20,
+    TYPE_TEXT = 25,
+    TYPE_BYTEA_ARRAY = 1001,
+    TYPE_BIGINT_ARRAY = 1016,
+    ARRAY_HEAD_BYTES = 20,
+    BINARY = 1
+};
+
+bool admin_connect(struct admin *admin, const struct config *config, struct error *error)
+{
+    bool refused;
+    admin->connection = session_connect(config, "delayctl", &refused, error);
+    return admin->connection || error_set(error, "PostgreSQL: %s", error->text);
+}
+
+bool admin_check_schema(struct admin *admin, const struct config *config, struct error *error)
+{
+    int version;
+    bool refused;
+    int64_t forbidden;
+    /* A schema that may not be used is left out of the search path, as if it had no tables. */
+    if (!admin_ask(admin,
+                   "SELECT NOT has_schema_privilege(oid, 'USAGE') FROM pg_namespace"
+                   " WHERE nspname = $1",
+                   ADMIN_VALUES(admin_text(config->name)), &forbidden, error))
+        return false;
+    if (forbidden)
+        return error_set(error, "PostgreSQL: this login may not use schema %s", config->name);
+    if (!migrate_check(admin->connection, config, &version, &refused, error))
+        return error_set(error, "PostgreSQL: %s", error->text);
+    if (version == 0)
+        return error_set(error, "there is no schema %s yet: start delayd, or run delayctl migrate",
+                         config->name);
+    if (version < migrate_latest())
+        return error_set(error, "schema %s is at version %d, not %d: run delayctl migrate",
+                         config->name, version, migrate_latest());
+    PGresult *result = admin_query(admin, "SELECT tag FROM installation", NULL, error);
+    if (!result)
+        return false;
+    snprintf(admin->tag, sizeof admin->tag, "%s", PQgetvalue(result, 0, 0));
+    PQclear(result);
+    return true;
+}
+
+void admin_close(struct admin *admin)
+{
+    PQfinish(admin->connection);
+    admin->connection = NULL;
+}
+
+bool admin_freeze_view(struct admin *admin, struct error *error)
+{
+    return admin_ask(admin, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", NULL, NULL, error);
+}
+
+bool admin_clock_us(struct admin *admin, int64_t *now_us, struct error *error)
+{
+    return admin_ask(admin, "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint",
+                     NULL, now_us, error);
+}
+
+struct admin_value admin_number(int64_t number)
+{
+    return (struct admin_value){.type = TYPE_BIGINT, .is_number = true, .number = number};
+}
+
+struct admin_value admin_text(const char *text)
+{
+    return (struct admin_value){.type = TYPE_TEXT,
+                                .bytes = text ? bytes_of(text) : (struct bytes){0}};
+}
+
+struct admin_value admin_bytes(struct bytes bytes)
+{
+    return (struct admin_value){.type = TYPE_BYTEA, .bytes = bytes};
+}
+
+static void leave_room_for_head(struct admin_array *array)
+{
+    if (array->encoded.size == 0)
+        buffer_extend(&array->encoded, ARRAY_HEAD_BYTES);
+}
+
+static struct admin_value array_value(struct admin_array *array, Oid type, Oid element)
+{
+    /* Dimensions, whether there may be nulls, the elements' type, their count, the first index. */
+    const uint64_t head[] = {1, 1, element, array->count, 1};
+    leave_room_for_head(array);
+    for (size_t i = 0; i < COUNT_OF(head); i++)
+        buffer_set_number(&array->encoded, 4 * i, head[i], 4);
+    return (struct admin_value){.type = type, .bytes = buffer_bytes(&array->encoded)};
+}
+
+struct admin_value admin_numbers(struct admin_array *array)
+{
+    return array_value(array, TYPE_BIGINT_ARRAY, TYPE_BIGINT);
+}
+
+struct admin_value admin_byte_strings(struct admin_array *array)
+{
+    return array_value(array, TYPE_BYTEA_ARRAY, TYPE_BYTEA);
+}
+
+void admin_array_add_bytes(struct admin_array *array, struct bytes bytes)
+{
+    leave_room_for_head(array);
+    array->count++;
+    if (bytes.data)
+        buffer_add_sized(&array->encoded, bytes, 4);
+    else
+        buffer_add_number(&array->encoded, UINT32_MAX, 4);
+}
+
+void admin_array_add_number(struct admin_array *array, int64_t number)
+{
+    uint64_t encoded = htobe64((uint64_t)number);
+    admin_array_add_bytes(array, bytes_at(&encoded, sizeof encoded));
+}
+
+PGresult *admin_query(struct admin *admin, const char *sql, const struct admin_value *values,
+                      struct error *error)
+{
+    Oid types[ADMIN_MOST_VALUES] = {0};
+    const char *data[ADMIN_MOST_VALUES] = {0};
+    int sizes[ADMIN_MOST_VALUES] = {0};
+    int formats[ADMIN_MOST_VALUES] = {0};
+    uint64_t numbers[ADMIN_MOST_VALUES];
+    int count = 0;
+    for (const struct admin_value *value = values; value && value->type; value++, count++) {
+        assert(count < ADMIN_MOST_VALUES);
+        numbers[count] = htobe64((uint64_t)value->number);
+        struct bytes bytes = value->is_number ? bytes_at(&numbers[count], 8) : value->bytes;
+        types[count] = value->type;
+        data[count] = (const char *)bytes.data;
+        sizes[count] = (int)bytes.size;
+        formats[count] = BINARY;
+    }
+    PGresult *result =
+        PQexecParams(admin->connection, sql, count, types, data, sizes, formats, BINARY);
+    if (PQresultStatus(result) == PGRES_TUPLES_OK || PQresultStatus(result) == PGRES_COMMAND_OK)
+        return result;
+    session_error(admin->connection, result, error);
+    error_format(error, "PostgreSQL: %s", error->text);
+    PQclear(result);
+    return NULL;
+}
+
+bool admin_ask(struct admin *admin, const char *sql, const struct admin_value *values,
+               int64_t *answer, struct error *error)
+{
+    PGresult *result = admin_query(admin, sql, values, error);
+    if (!result)
+        return false;
+    if (answer)
+        *answer = PQntuples(result) ? admin_next_number(&(struct admin_cells){result, 0, 0}) : 0;
+    PQclear(result);
+    return true;
+}
+
+struct bytes admin_next_bytes(struct admin_cells *cells)
+{
+    int column = cells->column++;
+    if (PQgetisnull(cells->result, cells->row, column))
+        return (struct bytes){0};
+    return bytes_at(PQgetvalue(cells->result, cells->row, column),
+                    (size_t)PQgetlength(cells->result, cells->row, column));
+}
+
+/* libpq ends binary values with a NUL too. */
+const char *admin_next_text(struct admin_cells *cells)
+{
+    return (const char *)admin_next_bytes(cells).data;
+}
+
+int64_t admin_next_number(struct admin_cells *cells)
+{
+    struct reader reader = reader_of(admin_next_bytes(cells));
+    return (int64_t)reader_number(&reader, reader.rest.size);
+}

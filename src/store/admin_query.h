@@ -1,0 +1,82 @@
+/* delayctl's connection to the store, and statements with binary values. All of it blocks. */
+#ifndef DELAYD_STORE_ADMIN_QUERY_H
+#define DELAYD_STORE_ADMIN_QUERY_H
+
+#include "core/buffer.h"
+#include "store/session.h"
+
+struct admin {
+    PGconn *connection;
+    char tag[16]; /* as for message_name() */
+};
+
+/* Connects, whatever state the schema is in. admin_close() is safe after a failure too. */
+bool admin_connect(struct admin *admin, const struct config *config, struct error *error);
+
+/* Fails unless the schema is the one that this release works with. */
+bool admin_check_schema(struct admin *admin, const struct config *config, struct error *error);
+void admin_close(struct admin *admin);
+
+/* From here on, every statement sees the store as it is now, and none may write. */
+bool admin_freeze_view(struct admin *admin, struct error *error);
+
+/* The server's clock. */
+bool admin_clock_us(struct admin *admin, int64_t *now_us, struct error *error);
+
+/* The rest is for the other admin_ files. */
+
+/* Goes with every change that the daemon must read. */
+#define ADMIN_RAISE_VERSION "UPDATE installation SET control_version = control_version + 1"
+#define ADMIN_OUTBOX_IS_MESSAGE "(action IS NULL OR action NOT IN ('done', 'remember'))"
+
+/* A parameter. Its bytes are borrowed; absent ones are NULL. */
+struct admin_value {
+    Oid type;
+    struct bytes bytes;
+    bool is_number;
+    int64_t number;
+};
+
+/* All zeros is an empty array. Free `encoded`. */
+struct admin_array {
+    struct buffer encoded;
+    size_t count;
+};
+
+enum {
+    ADMIN_MOST_VALUES = 20
+};
+
+#define ADMIN_VALUES(...) ((const struct admin_value[]){__VA_ARGS__, {0}})
+
+struct admin_value admin_number(int64_t number);
+struct admin_value admin_text(const char *text);
+struct admin_value admin_bytes(struct bytes bytes);
+struct admin_value admin_numbers(struct admin_array *array);
+struct admin_value admin_byte_strings(struct admin_array *array);
+
+void admin_array_add_number(struct admin_array *array, int64_t number);
+void admin_array_add_bytes(struct admin_array *array, struct bytes bytes);
+
+/* `values` may be NULL. The caller clears the result, which is NULL on error. */
+PGresult *admin_query(struct admin *admin, const char *sql, const struct admin_value *values,
+                      struct error *error);
+
+/* Runs a statement. `answer`, unless NULL, gets its first cell, or 0 if there is none. */
+bool admin_ask(struct admin *admin, const char *sql, const struct admin_value *values,
+               int64_t *answer, struct error *error);
+
+/* Reads one row's cells from left to right. What it gives lives as long as the result. */
+struct admin_cells {
+    const PGresult *result;
+    int row;
+    int column;
+};
+
+struct bytes admin_next_bytes(struct admin_cells *cells);
+const char *admin_next_text(struct admin_cells *cells);
+
+/* A bigint, a boolean, or an integer that is not negative; 0 for NULL. */
+int64_t admin_next_number(struct admin_cells *cells);
+
+#endif
