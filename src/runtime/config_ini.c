@@ -10,6 +10,7 @@
 #include <strings.h>
 
 #include "core/buffer.h"
+#include "core/text.h"
 #include "core/units.h"
 
 enum {
@@ -19,7 +20,6 @@ enum {
     MAX_SECTION_ENTRIES = 100
 };
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NUMBERED_TITLE "section:%zu"
 
 static bool read_regular(int descriptor, size_t most_bytes, struct buffer *text,
@@ -50,9 +50,8 @@ char *text_file_read(const char *path, size_t most_bytes, struct error *error)
     struct buffer text = {0};
     char *result = NULL;
     if (read_regular(descriptor, most_bytes, &text, error)) {
-        size_t skip =
-            bytes_start_with(buffer_bytes(&text), BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
-        result = allocated(strndup((char *)text.data + skip, text.size - skip));
+        struct bytes content = text_without_byte_order_mark(buffer_bytes(&text));
+        result = allocated(strndup((const char *)content.data, content.size));
     } else {
         error_format(error, "cannot read %s: %s", path, error->text);
     }

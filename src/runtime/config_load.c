@@ -1,5 +1,6 @@
 /* From a file to a struct config: defaults, then the file, then the environment, then the rules
  * between settings. The first fault ends it, and is reported with the place where it was set. */
+#include <assert.h>
 #include <ctype.h>
 #include <libgen.h>
 #include <strings.h>
@@ -93,10 +94,11 @@ static bool fail_at(const struct loader *loader, unsigned line, struct error *er
 
 static bool fail_in_field(const struct loader *loader, const void *field, struct error *error)
 {
-    const struct origin *origin = (const void *)(loader->origins.data + loader->origins.size);
-    do
-        origin--;
-    while (origin->field != field);
+    const struct origin *origins = (const void *)loader->origins.data;
+    const struct origin *origin = NULL;
+    for (size_t i = 0; i < loader->origins.size / sizeof *origins; i++)
+        origin = origins[i].field == field ? &origins[i] : origin;
+    assert(origin);
     if (origin->from_environment)
         return error_set(error, "%s: %s", origin->setting->variable, error->text);
     error_format(error, "%s: %s", origin->setting->key, error->text);
