@@ -3,8 +3,8 @@
 #define LOAD_SIDES_H
 
 /* Also ends when each number has been sent, once, and answered or cut off. */
-void *publisher_run(void *tally);
+void *publisher_run(void *shared);
 
-void *consumer_run(void *tally);
+void *consumer_run(void *shared);
 
 #endif

@@ -1,0 +1,124 @@
+"""Many messages due at one instant, with a trickle on another route."""
+
+from harness import now_ms, sleep_until
+
+from .contenders import Delayd, Plugin
+from .measures import measure_ceiling, per_second
+from .rows import Row, at_least, at_most, times_lower
+
+TRICKLE_DELAY_MS = 500
+STEP_MS = 100
+CAPACITY = 100_000
+WINDOW = 2000
+ATTEMPTS = 3
+
+# The shares of the ceiling at which intake is assumed to run, until it has been measured.
+DELAYD_SHARE = 0.6
+PLUGIN_SHARE = 0.17
+
+
+def _lead_ms(rig, figure, count, guessed_rate):
+    rate = min(rig.samples(f"{figure}.intake"), default=guessed_rate)
+    return round(1.25 * count * 1000 / rate) + 2 * TRICKLE_DELAY_MS
+
+
+def _deliver(contender, figure, hot, due_ms, excused_ms):
+    rig = contender.rig
+    sleep_until(due_ms - TRICKLE_DELAY_MS)
+    trickle = contender.load("other", count=360_000, rate=200, delay_ms=TRICKLE_DELAY_MS,
+                             series_ms=STEP_MS)
+    meter = contender.meter()
+    report = hot.wait()
+    cpu_us = meter.microseconds_each(report.published)
+    trickle.stop_publishing()
+    other = trickle.wait()
+    report.duplicates += contender.count_stragglers("main")
+    rig.record(f"{figure}.rate",
+               per_second(report.received, due_ms + excused_ms, report.last_arrival_ms), report,
+               cpu_us=cpu_us)
+    rig.record(f"{figure}.p99", report.late_ms.p99 - excused_ms, report, cpu_us=cpu_us,
+               excused_ms=excused_ms, start_ms=due_ms,
+               lines={"hot spot": report.series, "another route": other.series})
+    rig.record(f"{figure}.other", other.late_ms.p99, other)
+
+
+def _try_hot_spot(contender, figure, count, lead_ms, options):
+    """Returns None, or the time that intake took if that was too long for `lead_ms`."""
+    due_ms = now_ms() + lead_ms
+    meter = contender.meter()
+    hot = contender.load("main", count=count, due_ms=due_ms, series_ms=STEP_MS, window=WINDOW,
+                         **contender.one_instant, **options)
+    report = contender.wait_stored(hot)
+    if report.stored_ms > due_ms - TRICKLE_DELAY_MS:
+        return report.stored_ms - report.first_publish_ms
+    contender.rig.record(f"{figure}.intake",
+                         per_second(count, report.first_publish_ms, report.stored_ms), report,
+                         cpu_us=meter.microseconds_each(count))
+    if contender.routes["main"].get("plugin"):
+        # The plugin is fullest just before the instant. Counting takes a moment.
+        sleep_until(due_ms - 2 * TRICKLE_DELAY_MS)
+        contender.rig.record("fed", contender.broker.plugin_held(
+            contender.site.routes["main"].target))
+    # The plugin knows only x-delay, which starts when it gets to a message. The average time that
+    # a publish waited for that (Little's law) is not held against it.
+    waited_ms = (report.last_confirm_ms - report.first_publish_ms) * min(0.5, WINDOW / count)
+    _deliver(contender, figure, hot, due_ms, waited_ms if isinstance(contender, Plugin) else 0)
+    return None
+
+
+def _measure(rig, figure, kind, count, guessed_rate, route=None, load=None, **settings):
+    with rig.step(figure):
+        lead_ms = _lead_ms(rig, figure, count, guessed_rate)
+        for _ in range(ATTEMPTS):
+            with kind(rig, {"main": route or {}, "other": {}}, **settings) as contender:
+                took_ms = _try_hot_spot(contender, figure, count, lead_ms, load or {})
+            if took_ms is None:
+                return
+            lead_ms = round(1.5 * max(lead_ms, took_ms))
+            print(f"{figure}: intake ran into the due time; trying {lead_ms} ms ahead", flush=True)
+        raise RuntimeError("intake never ended before the due time")
+
+
+def run_hot_spot(rig):
+    count, ceiling = rig.scaled(100_000), measure_ceiling(rig)
+    _measure(rig, "delayd", Delayd, count, ceiling * DELAYD_SHARE)
+    rate = min(rig.samples("delayd.intake"), default=ceiling * DELAYD_SHARE)
+    _measure(rig, "merged", Delayd, count, rate, route={"merge": 500})
+    _measure(rig, "keyed", Delayd, count, rate * 0.7, load={"keys": 1})
+    if rig.wants_plugin_peer():
+        _measure(rig, "plugin", Plugin, count, ceiling * PLUGIN_SHARE)
+
+
+def run_mission(rig):
+    if not rig.has_plugin():
+        return
+    count, ceiling = rig.scaled(1_000_000), measure_ceiling(rig)
+    rig.record("capacity", rig.scaled(CAPACITY))
+    _measure(rig, "delayd", Delayd, count, ceiling * DELAYD_SHARE, route={"plugin": True},
+             plugin={"capacity": rig.scaled(CAPACITY)})
+    if rig.wants_plugin_peer():
+        _measure(rig, "plugin", Plugin, count, ceiling * PLUGIN_SHARE)
+
+
+HOT_SPOT_ROWS = [
+    Row("Take in 100,000 that share one due time", "/s", "delayd.intake", "plugin.intake",
+        at_least(2)),
+    Row("Deliver 100,000 due at one instant", "/s", "delayd.rate", "ceiling", at_least(0.85)),
+    Row("Their p99 lateness", "ms", "delayd.p99", "plugin.p99"),
+    Row("The same, with merge = 500", "ms", "merged.p99", "plugin.p99", times_lower(5)),
+    Row("p99 of another route's 200/s meanwhile", "ms", "delayd.other", "plugin.other",
+        times_lower(10)),
+    Row("Take in 100,000 with keys", "/s", "keyed.intake", "delayd.intake", at_least(0.7),
+        peer_label="no keys"),
+    Row("Deliver 100,000 with keys", "/s", "keyed.rate", "delayd.rate", at_least(0.7),
+        peer_label="no keys"),
+]
+
+MISSION_ROWS = [
+    Row("Take in a million with one due time, plugin = yes", "/s", "delayd.intake",
+        "plugin.intake"),
+    Row("Deliver them", "/s", "delayd.rate", "plugin.rate"),
+    Row("Their p99 lateness", "ms", "delayd.p99", "plugin.p99"),
+    Row("p99 of another route's 200/s meanwhile", "ms", "delayd.other", "plugin.other"),
+    Row("Held by the plugin at the instant", "", "fed", "capacity", at_most(1)),
+]
