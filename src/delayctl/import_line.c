@@ -119,7 +119,7 @@ static bool find_route(struct import_line *line, const json_t *record,
     struct bytes exchange;
     if (!read_text(record, "exchange", &line->scratch, &exchange, error))
         return false;
-    if (member(record, "route") && !own.data)
+    if (member(record, "route") && (!own.data || memchr(own.data, 0, own.size)))
         return error_set(error, "route must be text");
     buffer_add_sized(&line->identity, own.data ? own : exchange, 4);
     if (!name && own.data &&

@@ -85,7 +85,6 @@ static void add_pending_row(struct listing *listing, enum admin_place place,
     grid_add(grid, shown_id(listing, message).text);
     grid_add(grid, route_name(listing));
     grid_add(grid, admin_place_name(place));
-    grid_add(grid, display_time(message->due_ms).text);
     grid_add(grid, display_relative(message->due_ms, listing->command->now_ms).text);
     grid_add(grid, message->attempts ? display_count(message->attempts).text : "");
     grid_add_bytes(grid, message->key, NAME_WIDTH);
@@ -245,7 +244,7 @@ bool list_pending(struct command *command, struct error *error)
     struct listing listing = {
         .command = command,
         .style = {ADMIN_PLUGIN, ADMIN_OUTBOX, 20, PREVIEW_WIDTH, add_pending_row},
-        .grid.titles = {"ID", "ROUTE", "PLACE", "DUE", "", "?ATTEMPTS", "?KEY", "?ROUTING KEY",
+        .grid.titles = {"ID", "ROUTE", "PLACE", "DUE", "?ATTEMPTS", "?KEY", "?ROUTING KEY",
                         "BODY"}};
     return run(&listing, error);
 }

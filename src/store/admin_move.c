@@ -29,10 +29,10 @@ bool admin_next_open_rule(struct admin *admin, int64_t after_id, struct admin_ru
     if (!result)
         return false;
     if (PQntuples(result)) {
-        struct admin_cells cells = {result, 0, 0};
-        rule->id = admin_next_number(&cells);
-        rule->route = admin_next_number(&cells);
-        rule->filter = filter_parse(admin_next_bytes(&cells), error);
+        struct answer cells = {result, 0, 0};
+        rule->id = answer_number(&cells);
+        rule->route = answer_number(&cells);
+        rule->filter = filter_parse(answer_bytes(&cells), error);
     }
     PQclear(result);
     return rule->filter || !rule->id;

@@ -156,34 +156,19 @@ PGresult *admin_query(struct admin *admin, const char *sql, const struct admin_v
 }
 
 bool admin_ask(struct admin *admin, const char *sql, const struct admin_value *values,
-               int64_t *answer, struct error *error)
+               int64_t *number, struct error *error)
 {
     PGresult *result = admin_query(admin, sql, values, error);
     if (!result)
         return false;
-    if (answer)
-        *answer = PQntuples(result) ? admin_next_number(&(struct admin_cells){result, 0, 0}) : 0;
+    if (number)
+        *number = PQntuples(result) ? answer_number(&(struct answer){result, 0, 0}) : 0;
     PQclear(result);
     return true;
 }
 
-struct bytes admin_next_bytes(struct admin_cells *cells)
-{
-    int column = cells->column++;
-    if (PQgetisnull(cells->result, cells->row, column))
-        return (struct bytes){0};
-    return bytes_at(PQgetvalue(cells->result, cells->row, column),
-                    (size_t)PQgetlength(cells->result, cells->row, column));
-}
-
 /* libpq ends binary values with a NUL too. */
-const char *admin_next_text(struct admin_cells *cells)
+const char *admin_optional_text(struct answer *cells)
 {
-    return (const char *)admin_next_bytes(cells).data;
-}
-
-int64_t admin_next_number(struct admin_cells *cells)
-{
-    struct reader reader = reader_of(admin_next_bytes(cells));
-    return (int64_t)reader_number(&reader, reader.rest.size);
+    return (const char *)answer_bytes(cells).data;
 }

@@ -2,7 +2,7 @@
 #ifndef DELAYD_STORE_ADMIN_QUERY_H
 #define DELAYD_STORE_ADMIN_QUERY_H
 
-#include "core/buffer.h"
+#include "store/job.h"
 #include "store/session.h"
 
 struct admin {
@@ -32,9 +32,9 @@ bool admin_clock_us(struct admin *admin, int64_t *now_us, struct error *error);
 /* A parameter. Its bytes are borrowed; absent ones are NULL. */
 struct admin_value {
     Oid type;
-    struct bytes bytes;
     bool is_number;
     int64_t number;
+    struct bytes bytes;
 };
 
 /* All zeros is an empty array. Free `encoded`. */
@@ -62,21 +62,11 @@ void admin_array_add_bytes(struct admin_array *array, struct bytes bytes);
 PGresult *admin_query(struct admin *admin, const char *sql, const struct admin_value *values,
                       struct error *error);
 
-/* Runs a statement. `answer`, unless NULL, gets its first cell, or 0 if there is none. */
+/* Runs a statement. `number`, unless NULL, gets its first cell, or 0 if there is none. */
 bool admin_ask(struct admin *admin, const char *sql, const struct admin_value *values,
-               int64_t *answer, struct error *error);
+               int64_t *number, struct error *error);
 
-/* Reads one row's cells from left to right. What it gives lives as long as the result. */
-struct admin_cells {
-    const PGresult *result;
-    int row;
-    int column;
-};
-
-struct bytes admin_next_bytes(struct admin_cells *cells);
-const char *admin_next_text(struct admin_cells *cells);
-
-/* A bigint, a boolean, or an integer that is not negative; 0 for NULL. */
-int64_t admin_next_number(struct admin_cells *cells);
+/* As answer_text(), but NULL for null. */
+const char *admin_optional_text(struct answer *cells);
 
 #endif

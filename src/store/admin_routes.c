@@ -13,13 +13,13 @@ bool admin_load_routes(struct admin *admin, struct admin_routes *routes, struct 
     routes->count = (size_t)PQntuples(routes->result);
     routes->items = xcalloc(routes->count, sizeof *routes->items);
     for (size_t i = 0; i < routes->count; i++) {
-        struct admin_cells cells = {routes->result, (int)i, 0};
+        struct answer cells = {routes->result, (int)i, 0};
         struct admin_route *route = &routes->items[i];
-        route->id = admin_next_number(&cells);
-        route->name = admin_next_text(&cells);
-        route->intake = admin_next_text(&cells);
-        route->state = (enum admin_route_state)admin_next_number(&cells);
-        route->paused = admin_next_number(&cells);
+        route->id = answer_number(&cells);
+        route->name = admin_optional_text(&cells);
+        route->intake = admin_optional_text(&cells);
+        route->state = (enum admin_route_state)answer_number(&cells);
+        route->paused = answer_number(&cells);
     }
     return true;
 }
@@ -48,45 +48,54 @@ static struct admin_value ids_of(const struct admin_route *routes, size_t count,
     return admin_numbers(ids);
 }
 
+/* A statement for each route, so that a large one gets a parallel plan of its own. */
+static bool count_by_primary_key(struct admin *admin, struct admin_route *route, int64_t now_ms,
+                                 struct error *error)
+{
+    static const char sql[] =
+        "SELECT waiting.count, (SELECT count(*) FROM message WHERE route = $1),"
+        " (SELECT count(*) FROM failure WHERE route = $1),"
+        " greatest(0, $2 - waiting.first_ms,"
+        "  (SELECT $2 - due_ms FROM message WHERE route = $1 AND fire_ms <= $2"
+        "   ORDER BY fire_ms, id LIMIT 1))"
+        " FROM (SELECT count(*), min(due_ms) AS first_ms FROM outbox"
+        "  WHERE route = $1 AND " ADMIN_OUTBOX_IS_MESSAGE ") waiting";
+    PGresult *result =
+        admin_query(admin, sql, ADMIN_VALUES(admin_number(route->id), admin_number(now_ms)), error);
+    if (!result)
+        return false;
+    struct answer cells = {result, 0, 0};
+    route->counts.outbox = answer_number(&cells);
+    route->counts.store = answer_number(&cells);
+    route->counts.failed = answer_number(&cells);
+    route->counts.overdue_ms = answer_number(&cells);
+    PQclear(result);
+    return true;
+}
+
 bool admin_count_routes(struct admin *admin, struct admin_route *routes, size_t count,
                         int64_t now_ms, struct error *error)
 {
-    /* Tables whose primary key begins with the route are counted in it; the others in one pass. */
+    /* These have no index by route, so each is read once for all routes. */
     static const char sql[] =
-        "SELECT waiting.count, tiered.count,"
-        " (SELECT count(*) FROM message WHERE route = r.id) + coalesce(grouped.count, 0),"
-        " plugged.count, (SELECT count(*) FROM failure WHERE route = r.id),"
-        " greatest(0, $2 - waiting.first_ms,"
-        "  (SELECT $2 - due_ms FROM message WHERE route = r.id AND fire_ms <= $2"
-        "   ORDER BY fire_ms, id LIMIT 1))"
-        " FROM unnest($1) WITH ORDINALITY r (id, place)"
-        " CROSS JOIN LATERAL (SELECT count(*), min(due_ms) AS first_ms FROM outbox"
-        "  WHERE route = r.id AND " ADMIN_OUTBOX_IS_MESSAGE ") waiting"
-        " LEFT JOIN (SELECT route, sum(count) AS count FROM bundle GROUP BY route) tiered"
-        "  ON tiered.route = r.id"
-        " LEFT JOIN (SELECT route, count(*) FROM member GROUP BY route) grouped"
-        "  ON grouped.route = r.id"
-        " LEFT JOIN (SELECT route, count(*) FROM fed GROUP BY route) plugged"
-        "  ON plugged.route = r.id"
-        " ORDER BY r.place";
+        "SELECT tiered, grouped, fed FROM unnest($1) WITH ORDINALITY r (route, place)"
+        " LEFT JOIN (SELECT route, sum(count) AS tiered FROM bundle GROUP BY 1) b USING (route)"
+        " LEFT JOIN (SELECT route, count(*) AS grouped FROM member GROUP BY 1) m USING (route)"
+        " LEFT JOIN (SELECT route, count(*) AS fed FROM fed GROUP BY 1) f USING (route)"
+        " ORDER BY place";
     struct admin_array ids = {0};
-    PGresult *result = admin_query(
-        admin, sql, ADMIN_VALUES(ids_of(routes, count, &ids), admin_number(now_ms)), error);
+    PGresult *result = admin_query(admin, sql, ADMIN_VALUES(ids_of(routes, count, &ids)), error);
     buffer_free(&ids.encoded);
-    if (!result)
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        struct admin_cells cells = {result, (int)i, 0};
-        struct admin_counts *counts = &routes[i].counts;
-        counts->outbox = admin_next_number(&cells);
-        counts->tiers = admin_next_number(&cells);
-        counts->store = admin_next_number(&cells);
-        counts->plugin = admin_next_number(&cells);
-        counts->failed = admin_next_number(&cells);
-        counts->overdue_ms = admin_next_number(&cells);
+    bool counted = result != NULL;
+    for (size_t i = 0; counted && i < count; i++) {
+        struct answer cells = {result, (int)i, 0};
+        counted = count_by_primary_key(admin, &routes[i], now_ms, error);
+        routes[i].counts.tiers = answer_number(&cells);
+        routes[i].counts.store += answer_number(&cells);
+        routes[i].counts.plugin = answer_number(&cells);
     }
     PQclear(result);
-    return true;
+    return counted;
 }
 
 bool admin_count_tiered(struct admin *admin, const struct admin_route *routes, size_t count,
@@ -107,9 +116,9 @@ json_t *admin_plugin_loads(struct admin *admin, struct error *error)
         return NULL;
     json_t *loads = allocated(json_object());
     for (int i = 0; i < PQntuples(result); i++) {
-        struct admin_cells cells = {result, i, 0};
-        const char *node = admin_next_text(&cells);
-        json_object_set_new(loads, node, json_integer(admin_next_number(&cells)));
+        struct answer cells = {result, i, 0};
+        const char *node = admin_optional_text(&cells);
+        json_object_set_new(loads, node, json_integer(answer_number(&cells)));
     }
     PQclear(result);
     return loads;
@@ -145,11 +154,11 @@ bool admin_read_daemon(struct admin *admin, struct admin_daemon *daemon, struct 
     PGresult *result = admin_query(admin, sql, NULL, error);
     if (!result)
         return false;
-    struct admin_cells cells = {result, 0, 0};
-    daemon->active = admin_next_number(&cells);
-    const char *status = admin_next_text(&cells);
+    struct answer cells = {result, 0, 0};
+    daemon->active = answer_number(&cells);
+    const char *status = admin_optional_text(&cells);
     daemon->report = status ? json_loads(status, 0, NULL) : NULL;
-    daemon->report_age_ms = admin_next_number(&cells);
+    daemon->report_age_ms = answer_number(&cells);
     PQclear(result);
     return true;
 }
@@ -211,10 +220,10 @@ bool admin_slice_route(struct admin *admin, int64_t route, struct admin_slicing 
     *count = (size_t)PQntuples(result);
     *slices = xcalloc(*count + 1, sizeof **slices);
     for (size_t i = 0; i < *count; i++) {
-        struct admin_cells cells = {result, (int)i, 0};
-        (*slices)[i].first_ms = admin_next_number(&cells);
-        (*slices)[i].last_ms = admin_next_number(&cells);
-        (*slices)[i].count = admin_next_number(&cells);
+        struct answer cells = {result, (int)i, 0};
+        (*slices)[i].first_ms = answer_number(&cells);
+        (*slices)[i].last_ms = answer_number(&cells);
+        (*slices)[i].count = answer_number(&cells);
     }
     PQclear(result);
     return true;

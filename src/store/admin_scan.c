@@ -165,11 +165,11 @@ static void search_end(struct search *search)
 /* Goes on from the last row of `previous`, whose last columns are its place in the order. */
 static void add_cursor(struct search *search, const PGresult *previous, struct buffer *sql)
 {
-    struct admin_cells cells = {previous, PQntuples(previous) - 1, ROW_COLUMNS};
+    struct answer cells = {previous, PQntuples(previous) - 1, ROW_COLUMNS};
     buffer_printf(sql, " AND (%s) > (", sources[search->selection->place].order);
     for (int i = CONDITION_VALUES; cells.column < PQnfields(previous); i++) {
         search->values[i].type = PQftype(previous, cells.column);
-        search->values[i].bytes = admin_next_bytes(&cells);
+        search->values[i].bytes = answer_bytes(&cells);
         buffer_printf(sql, "%s$%d", i > CONDITION_VALUES ? ", " : "", i + 1);
     }
     buffer_printf(sql, ")");
@@ -205,28 +205,28 @@ static PGresult *fetch_page(struct search *search, const PGresult *previous, str
 
 static struct admin_row read_row(const PGresult *result, int number, struct buffer *encoded)
 {
-    struct admin_cells cells = {result, number, 1};
+    struct answer cells = {result, number, 1};
     struct admin_row row = {0};
     struct message *message = &row.message;
-    message->id = admin_next_number(&cells);
-    message->first_id = admin_next_number(&cells);
-    message->fire_ms = admin_next_number(&cells);
-    message->due_ms = admin_next_number(&cells);
-    message->received_ms = admin_next_number(&cells);
-    message->attempts = (int32_t)admin_next_number(&cells);
-    message->tag = (uint64_t)admin_next_number(&cells);
-    message->key = admin_next_bytes(&cells);
-    message->routing_key = admin_next_bytes(&cells);
-    message->body = admin_next_bytes(&cells);
-    row.body_size = admin_next_number(&cells);
-    row.group = admin_next_bytes(&cells);
-    row.reason = admin_next_text(&cells);
-    row.failed_us = admin_next_number(&cells);
-    message->properties = admin_next_bytes(&cells);
-    struct bytes headers = admin_next_bytes(&cells);
+    message->id = answer_number(&cells);
+    message->first_id = answer_number(&cells);
+    message->fire_ms = answer_number(&cells);
+    message->due_ms = answer_number(&cells);
+    message->received_ms = answer_number(&cells);
+    message->attempts = (int32_t)answer_number(&cells);
+    message->tag = (uint64_t)answer_number(&cells);
+    message->key = answer_bytes(&cells);
+    message->routing_key = answer_bytes(&cells);
+    message->body = answer_bytes(&cells);
+    row.body_size = answer_number(&cells);
+    row.group = answer_bytes(&cells);
+    row.reason = admin_optional_text(&cells);
+    row.failed_us = answer_number(&cells);
+    message->properties = answer_bytes(&cells);
+    struct bytes headers = answer_bytes(&cells);
     struct error ignored;
     if (!message->properties.data &&
-        record_encode_properties(headers, admin_next_bytes(&cells), encoded, &ignored))
+        record_encode_properties(headers, answer_bytes(&cells), encoded, &ignored))
         message->properties = buffer_bytes(encoded);
     return row;
 }
@@ -244,7 +244,7 @@ static bool visit_page(struct search *search, const PGresult *result, admin_visi
                                      &rows[page.count].message);
     }
     bool visited = page.count == 0 || visit(context, &page, error);
-    int64_t fetched = count ? admin_next_number(&(struct admin_cells){result, 0, 0}) : 0;
+    int64_t fetched = count ? answer_number(&(struct answer){result, 0, 0}) : 0;
     *more = !page.enough && (count == PAGE_ROWS || count < fetched);
     for (int i = 0; i < count; i++)
         buffer_free(&encoded[i]);

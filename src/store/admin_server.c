@@ -23,18 +23,18 @@ bool admin_read_health(struct admin *admin, struct admin_health *health, struct 
     PGresult *result = admin_query(admin, sql, NULL, error);
     if (!result)
         return false;
-    struct admin_cells cells = {result, 0, 0};
-    health->fsync = admin_next_number(&cells);
-    health->full_page_writes = admin_next_number(&cells);
-    health->synchronous_commit = admin_next_number(&cells);
-    health->autovacuum = admin_next_number(&cells);
-    health->synchronous_replicas = admin_next_number(&cells);
-    health->replicas = admin_next_number(&cells);
-    health->owns_schema = admin_next_number(&cells);
-    health->public_grants = admin_next_number(&cells);
-    health->oldest_transaction_ms = admin_next_number(&cells);
-    health->oldest_transaction_pid = admin_next_number(&cells);
-    health->open_purges = admin_next_number(&cells);
+    struct answer cells = {result, 0, 0};
+    health->fsync = answer_number(&cells);
+    health->full_page_writes = answer_number(&cells);
+    health->synchronous_commit = answer_number(&cells);
+    health->autovacuum = answer_number(&cells);
+    health->synchronous_replicas = answer_number(&cells);
+    health->replicas = answer_number(&cells);
+    health->owns_schema = answer_number(&cells);
+    health->public_grants = answer_number(&cells);
+    health->oldest_transaction_ms = answer_number(&cells);
+    health->oldest_transaction_pid = answer_number(&cells);
+    health->open_purges = answer_number(&cells);
     PQclear(result);
     return true;
 }
@@ -50,8 +50,8 @@ static const char *const grants[] = {
         "GRANT EXECUTE ON FUNCTION @.schedule(text, text, bytea, timestamptz, jsonb, jsonb, text, "
         "text) TO ?;\n"
         "GRANT EXECUTE ON FUNCTION @.cancel, @.reschedule, @.done, @.first_time TO ?;\n",
-    [ADMIN_ROLE_READER] = "GRANT USAGE ON SCHEMA @ TO ?;\n"
-                          "GRANT SELECT ON ALL TABLES IN SCHEMA @ TO ?;\n",
+    [ADMIN_ROLE_READER] = ("GRANT USAGE ON SCHEMA @ TO ?;\n"
+                           "GRANT SELECT ON ALL TABLES IN SCHEMA @ TO ?;\n"),
 };
 
 /* libpq quotes only for an open connection. */
