@@ -42,8 +42,15 @@ struct message_name message_name(const char *tag, const struct message *message)
 {
     struct message_name name;
     snprintf(name.text, sizeof name.text, "%s-%" PRIx64, tag,
-             (uint64_t)(message->first_id ? message->first_id : message->id));
+             (uint64_t)message_known_id(message));
     return name;
+}
+
+int64_t message_id_in_name(struct bytes name)
+{
+    struct printable text = bytes_printable(name);
+    const char *dash = strchr(text.text, '-');
+    return dash ? strtoll(dash + 1, NULL, 16) : 0;
 }
 
 static void link_after(struct message_list *list, struct message *before, struct message *message)

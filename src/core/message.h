@@ -53,12 +53,20 @@ static inline struct position message_position(const struct message *message)
     return (struct position){message->fire_ms, message->id};
 }
 
+static inline int64_t message_known_id(const struct message *message)
+{
+    return message->first_id ? message->first_id : message->id;
+}
+
 struct message_name {
     char text[32];
 };
 
 /* Its `delayd-id`. `tag` tells installations apart. */
 struct message_name message_name(const char *tag, const struct message *message);
+
+/* The known id in such a name; 0 if it is not one. */
+int64_t message_id_in_name(struct bytes name);
 
 /* First in, first out, and the owner of its messages. All zeros is an empty list. */
 struct message_list {

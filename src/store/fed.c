@@ -1,7 +1,7 @@
 #include "store/fed.h"
 
 #define CARRIED "route, fire_ms, id, due_ms, received_ms, first_id, routing_key, properties, body"
-#define TALLY "SELECT node, route, count(*), min(fire_ms), max(receipt_ms)"
+#define TALLY "SELECT node, route, count(*), min(fire_ms)"
 
 #define OF_RECEIPTS                                                                                \
     "SELECT f.ctid FROM unnest($1::bigint[], $2::bigint[]) r(fire_ms, id), LATERAL ("              \
@@ -140,12 +140,11 @@ void fed_each_tally(const struct job *job, void (*each)(void *owner, const struc
     for (size_t i = 0; i < COUNT_OF(statements); i++) {
         const char *sql = statements[i];
         for (struct answer answer = job_answer(job, sql); answer_next(&answer);) {
-            struct fed_tally tally = {.recalled = sql == recall || sql == recall_overdue};
+            struct fed_tally tally = {.recalled = sql == recall || sql == recall_overdue, .overdue = sql == recall_overdue};
             tally.node = answer_text(&answer);
             tally.route = (int)answer_number(&answer);
             tally.change = answer_number(&answer) * (sql == count ? 1 : -1);
             tally.first_fire_ms = answer_number(&answer);
-            tally.last_receipt_ms = answer_number(&answer);
             each(owner, &tally);
         }
     }

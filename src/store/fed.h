@@ -52,8 +52,8 @@ struct fed_tally {
     int route;
     int64_t change; /* in the node's load */
     bool recalled;
+    bool overdue;
     int64_t first_fire_ms;
-    int64_t last_receipt_ms;
 };
 
 void fed_each_tally(const struct job *job, void (*each)(void *owner, const struct fed_tally *tally),

@@ -1,0 +1,150 @@
+/* Any other kind of exchange would deliver at once, and the target can be replaced at any time. So
+ * each hand-off begins by declaring the target's type: if that is wrong, the broker closes the
+ * channel and drops what follows, and the rows are recalled. The declaration lacks the argument that
+ * creating such an exchange needs, so it never creates one. It also fails for a target with an
+ * alternate exchange, which would get its copy at once.
+ *
+ * If the channel closes later, some receipt is never sent, and the backstop delivers its rows.
+ */
+#include "stages/outlet.h"
+
+#include <sys/param.h>
+
+#include "amqp/declare.h"
+#include "runtime/clock.h"
+#include "runtime/log.h"
+#include "stages/backstop.h"
+#include "stages/feed.h"
+
+struct outlet {
+    struct route *route;
+    struct link *link;
+    struct channel *channel;
+    bool handing_off;
+    struct buffer unchecked; /* the receipts sent since the type was last confirmed */
+    struct error complaint;  /* the last one logged */
+    struct outgoing outgoing;
+};
+
+static void check_type(void *owner, struct channel *channel)
+{
+    struct outlet *outlet = owner;
+    declare_exchange(channel, outlet->route->config->target, DELAYED_EXCHANGE_TYPE, NULL);
+}
+
+/* The passive declaration comes first for the sake of its plainer error. */
+static void on_open(void *owner, struct channel *channel)
+{
+    struct outlet *outlet = owner;
+    if (!outlet->route->config->plugin)
+        return;
+    declare_exchange_exists(channel, outlet->route->config->target);
+    check_type(outlet, channel);
+}
+
+static void on_ready(void *owner)
+{
+    struct outlet *outlet = owner;
+    outlet->complaint.text[0] = '\0';
+    feed_scan(outlet->route->engine->feed);
+}
+
+static void on_reply(void *owner, uint32_t method, const void *reply)
+{
+    (void)method;
+    (void)reply;
+    struct outlet *outlet = owner;
+    outlet->unchecked.size = 0;
+    feed_wake(outlet->route->engine->feed);
+}
+
+static void on_close(void *owner, const struct closure *closure)
+{
+    struct outlet *outlet = owner;
+    struct route *route = outlet->route;
+    const struct receipt *receipts = (const struct receipt *)outlet->unchecked.data;
+    if (closure->method == AMQP_EXCHANGE_DECLARE_METHOD)
+        for (size_t i = 0; i < outlet->unchecked.size / sizeof *receipts; i++)
+            backstop_recall(route->engine->backstop, receipts[i]);
+    outlet->unchecked.size = 0;
+    if (closure->whole_link || strcmp(closure->why.text, outlet->complaint.text) == 0)
+        return;
+    outlet->complaint = closure->why;
+    log_warning("route %s is not feeding the plugin at %s, and uses its own timers: %s", route->name,
+                link_node(outlet->link)->label, closure->why.text);
+}
+
+static const struct channel_handlers handlers = {
+    .on_open = on_open, .on_reply = on_reply, .on_ready = on_ready, .on_close = on_close};
+
+struct outlet *outlet_new(struct route *route, struct link *link)
+{
+    struct outlet *outlet = xcalloc(1, sizeof *outlet);
+    outlet->route = route;
+    outlet->link = link;
+    outlet->channel = channel_new(link, &handlers, outlet);
+    return outlet;
+}
+
+void outlet_free(struct outlet *outlet)
+{
+    channel_free(outlet->channel);
+    buffer_free(&outlet->unchecked);
+    outgoing_free(&outlet->outgoing);
+    free(outlet);
+}
+
+bool outlet_is_ready(const struct outlet *outlet)
+{
+    return outlet && channel_is_ready(outlet->channel) && outlet->route->config->plugin;
+}
+
+bool outlet_is_busy(const struct outlet *outlet)
+{
+    return outlet && channel_is_ready(outlet->channel) && !channel_is_settled(outlet->channel);
+}
+
+/* A message that cannot be sent is left to the sprint to fail, and takes its neighbours along. */
+static bool can_send(struct outlet *outlet, const struct sender *sender,
+                     const struct message_list *messages)
+{
+    struct error ignored;
+    for (const struct message *message = messages->first; message; message = message->next)
+        if (!outgoing_prepare(&outlet->outgoing, sender, message, INT64_MAX, &ignored))
+            return false;
+    return true;
+}
+
+void outlet_send(struct outlet *outlet, const struct message_list *messages, struct receipt receipt)
+{
+    struct route *route = outlet->route;
+    struct outgoing *outgoing = &outlet->outgoing;
+    struct sender sender = route_sender(route, outlet->link);
+    if (!outlet_is_ready(outlet) || !can_send(outlet, &sender, messages)) {
+        backstop_recall(route->engine->backstop, receipt);
+        return;
+    }
+    if (!outlet->handing_off)
+        check_type(outlet, outlet->channel);
+    outlet->handing_off = true;
+    buffer_add(&outlet->unchecked, bytes_at(&receipt, sizeof receipt));
+    int64_t now_ms = clock_wall_ms();
+    for (const struct message *message = messages->first; message; message = message->next) {
+        struct error checked;
+        outgoing_prepare(outgoing, &sender, message, MAX(message->fire_ms - now_ms, 1), &checked);
+        channel_publish(outlet->channel,
+                        &(struct publication){outgoing->exchange, outgoing->routing_key, false,
+                                              buffer_bytes(&outgoing->properties), message->body});
+        route->metrics->fed++;
+    }
+    note_send(outlet->channel, route->engine->config->name, (struct note){NOTE_RECEIPT, receipt},
+              receipt.fire_ms - now_ms);
+}
+
+/* A channel works in order, so the answer to this shows that the plugin has taken everything. */
+void outlet_finish(struct outlet *outlet)
+{
+    if (outlet->handing_off)
+        declare_exchange_exists(outlet->channel, outlet->route->config->target);
+    outlet->handing_off = false;
+}

@@ -1,0 +1,15 @@
+/* Consumes the shared dead-letter exchange, and places again what comes back through it. */
+#ifndef DELAYD_STAGES_RETURNS_H
+#define DELAYD_STAGES_RETURNS_H
+
+#include "stages/engine.h"
+
+struct returns *returns_new(struct engine *engine);
+void returns_free(struct returns *returns);
+
+/* It starts here, when the routes are known. */
+void returns_reconcile(struct returns *returns);
+bool returns_are_ready(const struct returns *returns);
+bool returns_are_quiet(const struct returns *returns);
+
+#endif
