@@ -26,8 +26,8 @@ bool census_take(PGconn *connection, struct headcount **counts, size_t *count, s
         int64_t values[6];
         for (int column = 0; column < (int)COUNT_OF(values); column++)
             values[column] = strtoll(PQgetvalue(result, row, column), NULL, 10);
-        (*counts)[row] =
-            (struct headcount){(int)values[0], values[1], values[2], values[3], values[4], values[5]};
+        (*counts)[row] = (struct headcount){(int)values[0], values[1], values[2],
+                                            values[3],      values[4], values[5]};
     }
     PQclear(result);
     return true;

@@ -1,4 +1,5 @@
-/* Counts every route's messages. This reads whole indexes and blocks, so it has its own connection. */
+/* Counts every route's messages. This reads whole indexes and blocks, so it has its own connection.
+ */
 #ifndef DELAYD_STORE_CENSUS_H
 #define DELAYD_STORE_CENSUS_H
 

@@ -12,7 +12,8 @@ static const char register_none[] = "SELECT register('{}', '{}', $1, $2)";
 
 static const char bound_purges[] =
     "UPDATE purge_rule SET last_id = $1::bigint WHERE last_id IS NULL";
-static const char read_routes[] = "SELECT id, name, paused, state = 'retired' FROM route ORDER BY id";
+static const char read_routes[] =
+    "SELECT id, name, paused, state = 'retired' FROM route ORDER BY id";
 static const char read_purges[] =
     "SELECT route, last_id, swept, filter FROM purge_rule WHERE last_id IS NOT NULL";
 

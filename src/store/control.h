@@ -1,4 +1,5 @@
-/* The lock, the routes, and what operators and applications have changed behind the daemon's back. */
+/* The lock, the routes, and what operators and applications have changed behind the daemon's back.
+ */
 #ifndef DELAYD_STORE_CONTROL_H
 #define DELAYD_STORE_CONTROL_H
 

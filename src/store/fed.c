@@ -140,7 +140,8 @@ void fed_each_tally(const struct job *job, void (*each)(void *owner, const struc
     for (size_t i = 0; i < COUNT_OF(statements); i++) {
         const char *sql = statements[i];
         for (struct answer answer = job_answer(job, sql); answer_next(&answer);) {
-            struct fed_tally tally = {.recalled = sql == recall || sql == recall_overdue, .overdue = sql == recall_overdue};
+            struct fed_tally tally = {.recalled = sql == recall || sql == recall_overdue,
+                                      .overdue = sql == recall_overdue};
             tally.node = answer_text(&answer);
             tally.route = (int)answer_number(&answer);
             tally.change = answer_number(&answer) * (sql == count ? 1 : -1);

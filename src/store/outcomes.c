@@ -2,10 +2,10 @@
 
 static const char claim[] = "SELECT * FROM claim($3, $1, $2)";
 
-static const char delete_delivered[] =
-    "DELETE FROM message WHERE ctid = ANY (ARRAY("
-    " SELECT (SELECT ctid FROM message WHERE route = $3::bigint AND fire_ms = p.fire_ms AND id = p.id)"
-    " FROM unnest($1::bigint[], $2::bigint[]) p(fire_ms, id)))";
+static const char delete_delivered[] = "DELETE FROM message WHERE ctid = ANY (ARRAY("
+                                       " SELECT (SELECT ctid FROM message WHERE route = $3::bigint "
+                                       "AND fire_ms = p.fire_ms AND id = p.id)"
+                                       " FROM unnest($1::bigint[], $2::bigint[]) p(fire_ms, id)))";
 
 static const char delete_purged[] =
     "DELETE FROM failure WHERE route = $2::bigint AND id = ANY ($1::bigint[])";

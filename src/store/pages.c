@@ -7,7 +7,8 @@ enum {
     LEAST_ROWS = 16
 };
 
-/* The constant stands for the rest of message_cost(). Sizes are known without reading the values. */
+/* The constant stands for the rest of message_cost(). Sizes are known without reading the values.
+ */
 #define ROW_BYTES "coalesce(octet_length(properties), 0) + octet_length(body) + 200"
 
 /* $1 and $2 are the limits. */
@@ -23,14 +24,14 @@ static const char read_messages[] =
             " AND (fire_ms, id) > ($4::bigint, $5::bigint) AND fire_ms <= $6::bigint",
             "fire_ms, id");
 
-static const char read_outbox[] =
-    PAGE_OF("txid, seq, action IN ('restore', 'done', 'remember'), headers_text, properties_text,"
-            " due_ms, received_ms, first_id, recheck_ms, key, routing_key, properties, body",
-            "SELECT *, json_headers::text AS headers_text, json_properties::text AS properties_text,"
-            " " ROW_BYTES " + coalesce(octet_length(json_headers::text), 0)"
-            " + coalesce(octet_length(json_properties::text), 0) AS size FROM outbox"
-            " WHERE route = $3::bigint AND (txid, seq) > ($4::xid8, $5::bigint)",
-            "txid, seq");
+static const char read_outbox[] = PAGE_OF(
+    "txid, seq, action IN ('restore', 'done', 'remember'), headers_text, properties_text,"
+    " due_ms, received_ms, first_id, recheck_ms, key, routing_key, properties, body",
+    "SELECT *, json_headers::text AS headers_text, json_properties::text AS properties_text,"
+    " " ROW_BYTES " + coalesce(octet_length(json_headers::text), 0)"
+    " + coalesce(octet_length(json_properties::text), 0) AS size FROM outbox"
+    " WHERE route = $3::bigint AND (txid, seq) > ($4::xid8, $5::bigint)",
+    "txid, seq");
 
 void page_limit(struct page *page, size_t most_bytes)
 {

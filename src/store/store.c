@@ -293,7 +293,8 @@ struct store *store_new(struct event_base *base, PGconn *connection,
     PQsetnonblocking(connection, 1);
     PQenterPipelineMode(connection);
     int descriptor = PQsocket(connection);
-    store->readable = allocated(event_new(base, descriptor, EV_READ | EV_PERSIST, on_socket, store));
+    store->readable =
+        allocated(event_new(base, descriptor, EV_READ | EV_PERSIST, on_socket, store));
     store->writable = allocated(event_new(base, descriptor, EV_WRITE, on_socket, store));
     store->wake = timer_new(base, on_wake, store);
     store->watch = timer_new(base, on_watch, store);

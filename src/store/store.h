@@ -14,7 +14,8 @@
 struct store;
 
 struct store_handlers {
-    /* The connection is gone, and with it the lock. This, and no job's `done`, may free the store. */
+    /* The connection is gone, and with it the lock. This, and no job's `done`, may free the store.
+     */
     void (*on_lost)(void *owner, const struct error *error);
     /* The server refused a job, which will be tried again. `busy`: only for a locked row. */
     void (*on_refused)(void *owner, const struct error *error, bool busy);

@@ -2,9 +2,9 @@
 
 static const char forget[] = "SELECT forget_expired($1, $2, 2000), clear_superseded(500)";
 
-static const char expire_groups[] =
-    "SELECT r.id, e.* FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) r(id, from_ms, through_ms),"
-    " expire_groups(r.id, r.from_ms, r.through_ms, $4) e";
+static const char expire_groups[] = "SELECT r.id, e.* FROM unnest($1::bigint[], $2::bigint[], "
+                                    "$3::bigint[]) r(id, from_ms, through_ms),"
+                                    " expire_groups(r.id, r.from_ms, r.through_ms, $4) e";
 
 static const char prune_rules[] =
     "WITH pruned AS (DELETE FROM purge_rule p"

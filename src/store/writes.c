@@ -22,8 +22,8 @@ static const char insert_plain[] = INSERT_PLAIN;
 /* Slower, so kept for what comes back from the broker. */
 static const char insert_plain_once[] = INSERT_PLAIN " ON CONFLICT DO NOTHING";
 
-static const char apply_keyed[] =
-    "SELECT * FROM apply_keyed($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)";
+static const char apply_keyed[] = "SELECT * FROM apply_keyed($1, $2, $3, $4, $5, $6, $7, $8, $9, "
+                                  "$10, $11, $12, $13, $14, $15, $16)";
 
 static const char gather_members[] =
     "SELECT route, " MESSAGE_COLUMNS

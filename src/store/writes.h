@@ -56,7 +56,8 @@ struct answer writes_keyed_answer(const struct job *job);
 bool writes_next_keyed(struct answer *answer, enum keyed_outcome *outcome, int *route,
                        struct position *position);
 
-/* Members of groups now complete. One with no body was too much to send back; no id is a failure. */
+/* Members of groups now complete. One with no body was too much to send back; no id is a failure.
+ */
 struct answer writes_released_answer(const struct job *job);
 bool writes_next_released(struct answer *answer, int *route, struct message *view);
 
