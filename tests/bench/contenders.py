@@ -2,7 +2,7 @@
 
 import contextlib
 
-from harness import Site, now_ms, sleep_until, wait_until
+from harness import Site, now_ms, wait_until
 
 from .load import Load
 from .meter import CpuMeter, peak_resident_mb
@@ -89,14 +89,6 @@ class Plugin(Ceiling):
     def count_held(self, name):
         return self.broker.plugin_held(self.site.routes[name].target)
 
-    def restart(self, not_before_ms):
-        """Returns the time at which the new process was started."""
-        self.broker.stop()
-        sleep_until(not_before_ms)
-        started_ms = now_ms()
-        self.broker.start()
-        return started_ms
-
 
 class Delayd(Ceiling):
     """`settings` are those of Site.daemon()."""
@@ -170,13 +162,6 @@ class Delayd(Ceiling):
     def stop(self):
         self.peak_mb()
         self.daemon.stop()
-
-    def restart(self, not_before_ms):
-        self.stop()
-        sleep_until(not_before_ms)
-        started_ms = now_ms()
-        self.daemon.start()
-        return started_ms
 
     def table_mb(self):
         return self.site.sql("SELECT pg_total_relation_size('message')")[0][0] / 2**20

@@ -1,7 +1,5 @@
 """Measurements that several workloads make, on any contender."""
 
-from harness import now_ms
-
 from .contenders import Ceiling
 
 ONE_ROUTE = {"main": {}}
@@ -50,17 +48,3 @@ def measure_steady(contender, figure):
     report = contender.load("main", count=count, rate=1000, delay_ms=500, spread_ms=500).wait()
     contender.rig.record(figure, report.late_ms.p99, report, late_ms=report.late_ms,
                          cpu_us=meter.microseconds_each(count))
-
-
-def time_restart(contender, stop_ms=1000):
-    """Seconds from a start to the first of some messages that fell due while it was stopped.
-
-    It must stop delivering within `stop_ms`. Returns the report as well.
-    """
-    due_ms = now_ms() + stop_ms
-    load = contender.load("main", count=10, due_ms=due_ms, **contender.one_instant)
-    contender.wait_stored(load)
-    started_ms = contender.restart(not_before_ms=due_ms)
-    report = load.wait()
-    assert report.first_arrival_ms > started_ms, "the messages were delivered before the stop"
-    return (report.first_arrival_ms - started_ms) / 1000, report

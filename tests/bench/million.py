@@ -2,26 +2,55 @@
 
 from types import SimpleNamespace
 
-from harness import now_ms, wait_until
+from harness import now_ms, sleep_until, wait_until
 
 from .contenders import PATIENCE_S, Delayd, Plugin
 from .measures import (
-    ONE_ROUTE, count_faults_in_store, measure_ceiling, measure_intake, measure_steady, per_second,
-    time_restart)
+    ONE_ROUTE, count_faults_in_store, measure_ceiling, measure_intake, measure_steady, per_second)
 from .meter import resident_mb, shared_out_mb
 from .rig import HOUR_MS
 from .rows import Row, at_least, times_lower, up_to
 
 FOR_THE_STORE = {"delay_ms": HOUR_MS, "spread_ms": HOUR_MS}
 FOR_THE_TIERS = {"delay_ms": 3 * HOUR_MS, "spread_ms": 45 * HOUR_MS}
-BROKER_STOP_MS = 3000
+STOP_MS = 1500
+
+
+def _measure_restart(delayd):
+    """From the start to the first of some messages that fell due while it was stopped."""
+    due_ms = now_ms() + STOP_MS
+    load = delayd.load("main", count=10, due_ms=due_ms, absolute=1)
+    delayd.wait_stored(load)
+    delayd.stop()
+    sleep_until(due_ms)
+    started_ms = now_ms()
+    delayd.daemon.start()
+    report = load.wait()
+    assert report.first_arrival_ms > started_ms, "the messages were delivered before the stop"
+    delayd.rig.record("delayd.restart", (report.first_arrival_ms - started_ms) / 1000, report)
+
+
+def _time_broker_restart(plugin):
+    """Seconds from the start until the plugin delivers one of a trickle of messages.
+
+    What it fires while the broker boots never reaches a quorum queue, so a single instant would
+    not do.
+    """
+    site, queue = plugin.site, plugin.site.routes["probe"].queue
+    site.client.channel.queue_purge(queue)
+    plugin.load("probe", consume=False, count=3000, delay_ms=STOP_MS, spread_ms=120_000).wait()
+    plugin.broker.stop()
+    started_ms = now_ms()
+    plugin.broker.start()
+    wait_until(lambda: site.client.depth(queue), "the plugin to deliver", interval=0.02)
+    return (now_ms() - started_ms) / 1000
 
 
 def measure_holding(delayd):
     """What a backlog that is already stored does to lateness, restarts and memory."""
     rig = delayd.rig
     measure_steady(delayd, "delayd.steady")
-    rig.record("delayd.restart", *time_restart(delayd))
+    _measure_restart(delayd)
     rig.record("delayd.memory", delayd.peak_mb())
     rig.record("postgres.memory", shared_out_mb(rig.postgres.process))
     rig.record("postgres.disk", delayd.table_mb())
@@ -46,13 +75,13 @@ def _measure_sql(delayd, count):
 def _measure_plugin(plugin, count):
     rig = plugin.rig
     # This restart also gives back the memory that earlier steps left the broker with.
-    empty_s, _ = time_restart(plugin, BROKER_STOP_MS)
+    empty_s = _time_broker_restart(plugin)
+    rig.broker.plugin_forget()
     empty_mb = resident_mb(rig.broker.process)
     measure_intake(plugin, "plugin.intake", count, **FOR_THE_STORE)
     measure_steady(plugin, "plugin.steady")
     rig.record("plugin.memory", resident_mb(rig.broker.process) - empty_mb)
-    full_s, report = time_restart(plugin, BROKER_STOP_MS)
-    rig.record("plugin.restart", full_s - empty_s, report, empty_s=empty_s)
+    rig.record("plugin.restart", _time_broker_restart(plugin) - empty_s, empty_s=empty_s)
 
 
 def run_million(rig):
@@ -68,7 +97,7 @@ def run_million(rig):
     with rig.step("SQL"), Delayd(rig, ONE_ROUTE) as delayd:
         _measure_sql(delayd, count)
     if rig.wants_plugin_peer():
-        with rig.step("plugin"), Plugin(rig, ONE_ROUTE) as plugin:
+        with rig.step("plugin"), Plugin(rig, {"main": {}, "probe": {}}) as plugin:
             _measure_plugin(plugin, count)
 
 
