@@ -28,6 +28,8 @@ CREATE TABLE route (
     name text NOT NULL UNIQUE,
     -- Null until a daemon has run the route.
     intake bytea,
+    -- Of every priority lane that it has had, since their queues are named after them.
+    lane_slots_ms bigint[] NOT NULL DEFAULT '{}',
     state text NOT NULL DEFAULT 'configured' CHECK (state IN ('configured', 'removed', 'retired')),
     paused boolean NOT NULL DEFAULT false
 );

@@ -118,7 +118,8 @@ static bool batch_is_growing(const struct dispatch *dispatch, int64_t now_ms)
     const struct message *next = next_due(route, now_ms);
     if (!next)
         return sprint_is_reading(route->sprint) && route->window.cursor.fire_ms <= now_ms;
-    if (next->key.data && next->fire_ms > route->read_through_ms)
+    if (head->last_id ? next->last_id != head->last_id
+                      : next->key.data && next->fire_ms > route->read_through_ms)
         return false;
     return window_may_take(&route->window, next) || route->window.taken.count > line->count;
 }

@@ -8,6 +8,9 @@ static const char try_lock[] = "SELECT try_to_lead(7000)";
 static const char begin_term[] = "SELECT tag, reserve_ids() FROM installation";
 
 static const char register_routes[] = "SELECT register($1, $2, $3, $4)";
+static const char register_lanes[] = "UPDATE route r SET lane_slots_ms = lane_slots_ms || l.slot_ms"
+                                     " FROM unnest($1::text[], $2::bigint[]) l(name, slot_ms)"
+                                     " WHERE r.name = l.name AND l.slot_ms <> ALL (lane_slots_ms)";
 static const char register_none[] = "SELECT register('{}', '{}', $1, $2)";
 
 static const char bound_purges[] =
@@ -57,15 +60,23 @@ struct term control_term(const struct job *job)
 void control_register(struct job *job, const struct config *config)
 {
     struct rows routes = {0};
+    struct rows lanes = {0};
     for (size_t i = 0; i < config->route_count; i++) {
+        const struct route_config *route = &config->routes[i];
         rows_begin(&routes);
-        rows_text(&routes, config->routes[i].name);
-        rows_bytes(&routes, bytes_of(config->routes[i].intake));
+        rows_text(&routes, route->name);
+        rows_bytes(&routes, bytes_of(route->intake));
+        if (route->lane_slot_ms) {
+            rows_begin(&lanes);
+            rows_text(&lanes, route->name);
+            rows_number(&lanes, route->lane_slot_ms);
+        }
     }
     if (!job_add_for_rows(job, register_routes, &routes))
         job_add(job, register_none);
     job_number(job, config->max_delay_ms);
     job_number(job, config->dedupe_memory_ms);
+    job_add_for_rows(job, register_lanes, &lanes);
 }
 
 void control_read(struct job *job, int64_t last_id)
