@@ -119,7 +119,7 @@ bool config_keep_fixed(struct config *next, const struct config *running, struct
         return true;
     error_format(error, "%s%s%s", name ? ", name" : "", listen ? ", listen" : "",
                  vhost ? ", the vhost" : "");
-    return error_set(error, "%s", error->text + strlen(", "));
+    return error_set(error, "a restart is needed to change %s", error->text + strlen(", "));
 }
 
 static bool same_node(const struct node_config *a, const struct node_config *b)

@@ -23,7 +23,7 @@ void config_print(const struct config *config, FILE *out);
 const struct route_config *config_route(const struct config *config, const char *name);
 
 /* `name`, `listen` and the vhost need a restart. Gives `next` the running values of those that
- * differ, and returns false if any did, with only their names in `error`: "name, listen". */
+ * differ, and returns false with a sentence that names them if any did. */
 bool config_keep_fixed(struct config *next, const struct config *running, struct error *error);
 
 /* Whether connections made under `a` are the ones that `b` would make. */

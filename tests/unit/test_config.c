@@ -166,7 +166,7 @@ START_TEST(a_reload_keeps_what_needs_a_restart)
     struct error error;
     ck_assert(!config_same_servers(running, next));
     ck_assert(!config_keep_fixed(next, running, &error));
-    ck_assert_str_eq(error.text, "name, listen, the vhost");
+    ck_assert_str_eq(error.text, "a restart is needed to change name, listen, the vhost");
     ck_assert_str_eq(next->name, "delayd");
     ck_assert_str_eq(next->listen, "127.0.0.1:9672");
     ck_assert_str_eq(config_route(next, "r")->intake, "delayd.r");
