@@ -79,7 +79,7 @@ def describe_setting(options, postgres):
 
 
 def run_pass(name, options, results, directory):
-    """Runs a workload once, on servers of its own. Returns the names of the steps that failed."""
+    """Runs a workload once, on servers of its own. False if a step failed."""
     authority = Authority(directory)
     tls = authority if name == "width" else None
     with (Postgres(POSTGRES_SETTINGS, tls) as postgres, Broker(PLUGIN, tls=tls) as broker):
@@ -87,20 +87,19 @@ def run_pass(name, options, results, directory):
         rig = Rig(name, options, results, broker, postgres, authority)
         with rig.step(name):
             WORKLOADS[name].run(rig)
-    return rig.failures
+    return not rig.failed
 
 
 def run_workload(name, options, results):
-    start, failures = time.monotonic(), []
-    results.notes.pop(name, None)
+    start, succeeded = time.monotonic(), True
+    results.notes[name] = [note for note in results.notes.get(name, [])
+                           if options.no_peers and note.startswith("the plugin")]
     for _ in range(options.repeats if WORKLOADS[name].is_repeated else 1):
         with tempfile.TemporaryDirectory(prefix="delayd-bench-") as directory:
-            failures += run_pass(name, options, results, Path(directory))
-        if failures:
-            results.notes[name] = f"FAILED, so older figures may show: {', '.join(failures)}"
+            succeeded &= run_pass(name, options, results, Path(directory))
         results.save()
     print(f"{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
-    return not failures
+    return succeeded
 
 
 def section(name, results):
@@ -108,7 +107,7 @@ def section(name, results):
     peaks = [sample["value"] for sample in results.samples(f"{name}.peak")]
     return (f"\n## {name}\n\n{rows.markdown(lines)}"
             + (f"\ndelayd's peak memory in any run: {max(peaks):.0f} MB.\n" if peaks else "")
-            + (f"\nNote: {results.notes[name]}.\n" if name in results.notes else ""))
+            + "".join(f"\nNote: {note}.\n" for note in results.notes[name]))
 
 
 def write_plots(name, results):
@@ -122,8 +121,7 @@ def write_plots(name, results):
 
 def write_report(results):
     """Writes the table and plots of all that is saved, and returns the table."""
-    names = [name for name in WORKLOADS if name in results.notes
-             or any(figure.startswith(f"{name}.") for figure in results.figures)]
+    names = [name for name in WORKLOADS if name in results.notes]
     text = "".join(f"- {key}: {value}.\n" for key, value in results.setting.items())
     for name in names:
         text += section(name, results)

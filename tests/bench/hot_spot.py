@@ -1,5 +1,7 @@
 """Many messages due at one instant, with a trickle on another route."""
 
+import threading
+
 from harness import now_ms, sleep_until
 
 from .contenders import Delayd, Plugin
@@ -14,11 +16,13 @@ ATTEMPTS = 3
 
 # The shares of the ceiling at which intake is assumed to run, until it has been measured.
 DELAYD_SHARE = 0.6
-PLUGIN_SHARE = 0.17
+FEEDING_SHARE = 0.45
+PLUGIN_SHARE = 0.2
 
 
 def _lead_ms(rig, figure, count, guessed_rate):
-    rate = min(rig.samples(f"{figure}.intake"), default=guessed_rate)
+    earlier = rig.results.median(f"{rig.workload}.{figure}.intake")
+    rate = earlier["value"] if earlier else guessed_rate
     return round(1.25 * count * 1000 / rate) + 2 * TRICKLE_DELAY_MS
 
 
@@ -48,7 +52,17 @@ def _try_hot_spot(contender, figure, count, lead_ms, options):
     meter = contender.meter()
     hot = contender.load("main", count=count, due_ms=due_ms, series_ms=STEP_MS, window=WINDOW,
                          **contender.one_instant, **options)
+    # The plugin slows as it fills, so no lead is sure to do for a million, and each try is long.
+    cut_off = threading.Timer(0.95 * (lead_ms - 2 * TRICKLE_DELAY_MS) / 1000, hot.stop_publishing)
+    cut_off.daemon = True
+    if isinstance(contender, Plugin) and contender.rig.workload == "mission":
+        cut_off.start()
     report = contender.wait_stored(hot)
+    cut_off.cancel()
+    if report.published < count:
+        contender.rig.note(f"the plugin took in only {report.published:,} before the due time, "
+                           "so its figures are for those")
+        count = report.published
     if report.stored_ms > due_ms - TRICKLE_DELAY_MS:
         return report.stored_ms - report.first_publish_ms
     contender.rig.record(f"{figure}.intake",
@@ -94,7 +108,7 @@ def run_mission(rig):
         return
     count, ceiling = rig.scaled(1_000_000), measure_ceiling(rig)
     rig.record("capacity", rig.scaled(CAPACITY))
-    _measure(rig, "delayd", Delayd, count, ceiling * DELAYD_SHARE, route={"plugin": True},
+    _measure(rig, "delayd", Delayd, count, ceiling * FEEDING_SHARE, route={"plugin": True},
              plugin={"capacity": rig.scaled(CAPACITY)})
     if rig.wants_plugin_peer():
         _measure(rig, "plugin", Plugin, count, ceiling * PLUGIN_SHARE)

@@ -37,7 +37,7 @@ class Rig:
         self.postgres = postgres
         self.authority = authority
         self.directory = authority.directory
-        self.failures = []
+        self.failed = False
 
     def scaled(self, count, least=10):
         return max(least, round(count * self.options.scale / least) * least)
@@ -54,11 +54,16 @@ class Rig:
         print(f"{time.strftime('%X')}  {self.workload}.{figure} = {value:,.2f} {faults or ''}",
               file=sys.stderr)
 
+    def note(self, text):
+        """Says something under the workload's table."""
+        notes = self.results.notes.setdefault(self.workload, [])
+        if text not in notes:
+            notes.append(text)
+
     def has_plugin(self):
         """The stand-in that the tests use says nothing about speed, so it is never measured."""
         if not PLUGIN:
-            self.results.notes[self.workload] = (
-                "the plugin was skipped, because DELAYD_PLUGIN_DIR is not set")
+            self.note("the plugin was skipped, because DELAYD_PLUGIN_DIR is not set")
         return bool(PLUGIN)
 
     def wants_plugin_peer(self):
@@ -71,4 +76,5 @@ class Rig:
             yield
         except Exception:
             traceback.print_exc()
-            self.failures.append(what)
+            self.failed = True
+            self.note(f"FAILED: {what}; its rows are missing or come from an earlier run")

@@ -38,7 +38,7 @@ class Row:
 
 
 HEADINGS = ["workload", "delayd", "peer", "ratio", "target", "verdict", "lost/dup/early",
-            "CPU µs: delayd/PostgreSQL/broker", "runs"]
+            "CPU µs: delayd/PostgreSQL/broker", "the peer's", "runs"]
 
 
 def _number(value):
@@ -55,6 +55,10 @@ def _faults(faults):
     usual = ("lost", "duplicates", "early")
     return "/".join(str(faults[name]) for name in usual) + "".join(
         f", {count} {name}" for name, count in faults.items() if count and name not in usual)
+
+
+def _cpu(sample):
+    return "/".join(f"{us:.1f}" for us in sample.get("cpu_us", {}).values())
 
 
 def _verdict(target, sample, peer, faults):
@@ -85,8 +89,7 @@ def cells(row, workload, results):
         row.text, _amount(sample, row.unit), _peer(row, peer, results.faults(peer_figure)),
         f"{_number(sample['value'] / peer['value'])}×" if peer and peer["value"] > 0 else "",
         row.target.text if row.target else "", _verdict(row.target, sample, peer, faults),
-        _faults(faults), "/".join(f"{us:.1f}" for us in sample.get("cpu_us", {}).values()),
-        str(len(results.samples(figure)))]
+        _faults(faults), _cpu(sample), _cpu(peer or {}), str(len(results.samples(figure)))]
 
 
 def markdown(lines):
