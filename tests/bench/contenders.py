@@ -132,18 +132,16 @@ class Delayd(Ceiling):
         self._expected = self._received() + options["count"]
         return super().load(name, consume, **options)
 
-    def _has_unacked(self):
-        return any(self.broker.held(route.intake_queue) for route in self.site.routes.values())
-
     def wait_received(self, count):
         wait_until(lambda: self._received() >= count, f"delayd to read {count} messages",
                    PATIENCE_S, interval=0.02)
 
     def wait_stored(self, load):
-        """For the latest load. delayd acks a message only when it is on disk elsewhere."""
+        """For the latest load, on the route `main`. delayd acks a message only when it is on disk elsewhere."""
         report = load.wait_published()
         self.wait_received(self._expected - report.unconfirmed)
-        wait_until(lambda: not self._has_unacked(), "the intake to empty", interval=0.02)
+        wait_until(lambda: not self.broker.held(self.site.routes["main"].intake_queue),
+                   "the intake to empty", interval=0.02)
         report.stored_ms = now_ms()
         return report
 
