@@ -7,6 +7,7 @@
 #include "store/admin_server.h"
 
 #define LONG_TRANSACTION_MS (10 * MINUTE_MS)
+#define WARM_UP_MS (5 * SECOND_MS)
 #define LATE_MS (10 * SECOND_MS)
 
 static void check_durability(struct doctor *doctor, const struct admin_health *health)
@@ -77,7 +78,11 @@ static void check_daemon(struct doctor *doctor)
     if (daemon->active && reload)
         doctor_report(doctor, VERDICT_WARNING, "correct the file, and reload again",
                       "its last reload failed: %s", reload);
-    const json_t *nodes = daemon->active ? json_object_get(daemon->report, "nodes") : NULL;
+    /* A daemon's first report comes before any node has answered its probe. */
+    int64_t uptime_ms = clock_wall_ms() - daemon->report_age_ms -
+                        json_integer_value(json_object_get(daemon->report, "started_ms"));
+    const json_t *nodes =
+        daemon->active && uptime_ms > WARM_UP_MS ? json_object_get(daemon->report, "nodes") : NULL;
     for (size_t i = 0; i < json_array_size(nodes); i++)
         if (json_is_false(json_object_get(json_array_get(nodes, i), "healthy")))
             doctor_report(doctor, VERDICT_WARNING,

@@ -9,6 +9,7 @@ struct work {
     struct command *command;
     struct progress progress;
     int64_t stranded; /* no route to retry them on */
+    int64_t outdated;
 };
 
 static bool retry_bundle(struct work *work, const struct admin_row *row, struct error *error)
@@ -39,15 +40,19 @@ static bool retry_bundle(struct work *work, const struct admin_row *row, struct 
 static bool retry_page(void *context, struct admin_page *page, struct error *error)
 {
     struct work *work = context;
-    int64_t count = 0;
-    bool retried = true;
-    if (page->selection->route != ADMIN_NO_ROUTE)
-        retried = admin_retry_page(&work->command->admin, page, clock_wall_ms(), &count, error);
-    else
-        for (size_t i = 0; retried && i < page->count; i++)
-            retried = retry_bundle(work, &page->rows[i], error);
+    if (page->selection->route == ADMIN_NO_ROUTE) {
+        for (size_t i = 0; i < page->count; i++)
+            if (!retry_bundle(work, &page->rows[i], error))
+                return false;
+        return true;
+    }
+    int64_t count;
+    if (!admin_retry_page(&work->command->admin, page, clock_wall_ms(),
+                          work->command->options.texts[OPTION_OUTDATED] != NULL, &count, error))
+        return false;
+    work->outdated += (int64_t)page->count - count;
     progress_add(&work->progress, count);
-    return retried;
+    return true;
 }
 
 static bool drop_page(void *context, struct admin_page *page, struct error *error)
@@ -82,9 +87,14 @@ bool failed_retry(struct command *command, struct error *error)
         return false;
     if (command->json)
         display_json(json_pack("{sI sI}", "retried", (json_int_t)work.progress.done, "left",
-                               (json_int_t)work.stranded));
+                               (json_int_t)(work.stranded + work.outdated)));
     else
         printf("Made %s pending again.\n", display_many(work.progress.done, "message").text);
+    if (work.outdated)
+        return error_set(error,
+                         "left %s whose key has been scheduled again or marked done; --outdated "
+                         "retries such messages too",
+                         display_many(work.outdated, "message").text);
     return work.stranded == 0 ||
            error_set(error, "left %s that no route can take; delayctl failed list says why",
                      display_many(work.stranded, "failure").text);

@@ -205,7 +205,9 @@ static bool print_notes(const struct listing *listing, struct error *error)
     if (listing->any_was_cut)
         fprintf(stderr, "There are more than %s on a route: use filters, or --limit.\n",
                 display_count(listing->style.limit).text);
-    if (listing->style.first_place == ADMIN_FAILED)
+    /* The tiers matter to a list of what is pending, and to a search that found nothing. */
+    if (listing->style.first_place == ADMIN_FAILED ||
+        (listing->style.last_place == ADMIN_FAILED && listing->count))
         return true;
     if (!admin_count_tiered(&command->admin, command->chosen, command->chosen_count, &tiered,
                             error))

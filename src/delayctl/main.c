@@ -51,7 +51,7 @@ static const struct definition {
     {"failed list", "", "failed messages, with their reasons", list_failed, 0, 0, NEEDS_STORE,
      FAILED_OPTIONS | OPTION(LIMIT)},
     {"failed retry", "", "make failed messages pending again", failed_retry, 0, 0, NEEDS_STORE,
-     FAILED_OPTIONS},
+     FAILED_OPTIONS | OPTION(OUTDATED)},
     {"failed drop", "", "delete failed messages for good", failed_drop, 0, 0, NEEDS_STORE,
      FAILED_OPTIONS | OPTION(YES)},
     {"import", "FILE|-", "store JSON records, each once", import_run, 1, 1, NEEDS_STORE,

@@ -41,6 +41,7 @@ static const struct definition {
     [OPTION_REASON] = {"reason", TEXT, "TEXT", "part of the reason for the failure"},
     [OPTION_LIMIT] = {"limit", COUNT, "N", "at most this many for each route"},
     [OPTION_YES] = {"yes", FLAG, "", "do it, instead of only counting"},
+    [OPTION_OUTDATED] = {"outdated", FLAG, "", "even if its key is pending again, or done"},
     [OPTION_SPAN] = {"span", DURATION, "DURATION", "how far to look ahead"},
     [OPTION_RATE] = {"rate", COUNT, "N", "messages a second, for routes that set no rate"},
     [OPTION_DELAY] = {"delay", DURATION, "DURATION", "deliver after this long"},

@@ -20,6 +20,7 @@ enum option_name {
     OPTION_REASON,
     OPTION_LIMIT,
     OPTION_YES,
+    OPTION_OUTDATED,
     OPTION_SPAN,
     OPTION_RATE,
     OPTION_DELAY,

@@ -45,13 +45,21 @@ static void allow(json_t *alternatives, const char *name, const char *ending)
     buffer_free(&pattern);
 }
 
-static void allow_daemon(json_t *alternatives, const struct route_config *route, enum right right)
+static void allow_unless_own(json_t *alternatives, const char *daemon, const char *name)
 {
-    allow(alternatives, route->intake, "");
+    if (!bytes_start_with(bytes_of(name), daemon) || name[strlen(daemon)] != '.')
+        allow(alternatives, name, "");
+}
+
+static void allow_daemon(json_t *alternatives, const char *daemon, const struct route_config *route,
+                         enum right right)
+{
+    allow_unless_own(alternatives, daemon, route->intake);
     if (right == RIGHT_WRITE)
-        allow(alternatives, route->target && *route->target ? route->target : "amq.default", "");
+        allow_unless_own(alternatives, daemon,
+                         route->target && *route->target ? route->target : "amq.default");
     if (right == RIGHT_CONFIGURE && route->target && (route->target_type || route->plugin))
-        allow(alternatives, route->target, "");
+        allow_unless_own(alternatives, daemon, route->target);
 }
 
 static json_t *pattern_for(const struct config *config, const struct route_config *only,
@@ -63,7 +71,7 @@ static json_t *pattern_for(const struct config *config, const struct route_confi
     for (size_t i = 0; i < config->route_count; i++) {
         const struct route_config *route = &config->routes[i];
         if (role == BROKER_DAEMON)
-            allow_daemon(alternatives, route, right);
+            allow_daemon(alternatives, config->name, route, right);
         else if (role == BROKER_PRODUCER && right == RIGHT_WRITE && (!only || only == route))
             allow(alternatives, route->intake, "");
     }

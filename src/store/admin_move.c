@@ -129,26 +129,40 @@ bool admin_purge_page(struct admin *admin, const struct admin_page *page, int64_
             ask_about(admin, purge->count_left, page, 0, locked, error));
 }
 
-#define TAKE_FAILURES                                                                              \
+#define TAKE_FAILURES(condition)                                                                   \
     "WITH gone AS (DELETE FROM failure WHERE ctid = ANY (ARRAY(SELECT found.ctid" EACH(            \
-        "failure", "true", "") ")) RETURNING *)"
+        "failure", condition, "") ")) RETURNING *)"
+
+/* What has no id yet, a `done` included, is newer than any failure. */
+#define KEY_HAS_MOVED_ON                                                                           \
+    "(EXISTS (SELECT FROM message n WHERE n.key = m.key AND n.route + 0 = $1"                      \
+    "  AND coalesce(n.first_id, n.id) > coalesce(m.first_id, m.id) OFFSET 0)"                      \
+    " OR EXISTS (SELECT FROM outbox n WHERE n.key = m.key AND n.route + 0 = $1"                    \
+    "  AND (n.first_id IS NULL OR n.first_id > coalesce(m.first_id, m.id)) OFFSET 0)"              \
+    " OR EXISTS (SELECT FROM finished_key n WHERE n.key = m.key AND n.route = $1"                  \
+    "  AND n.done AND n.expires_ms > $5 OFFSET 0))"
+
+#define RESTORE                                                                                    \
+    ", put AS (INSERT INTO outbox (due_ms, received_ms, first_id, recheck_ms, route, action,"      \
+    "  key, routing_key, properties, body)"                                                        \
+    " SELECT greatest(due_ms, $5), received_ms, coalesce(first_id, id), recheck_ms, route,"        \
+    "  'restore', key, routing_key, properties, body FROM gone ORDER BY id)"                       \
+    " SELECT count(*) FROM gone"
 
 bool admin_retry_page(struct admin *admin, const struct admin_page *page, int64_t now_ms,
-                      int64_t *count, struct error *error)
+                      bool outdated_too, int64_t *count, struct error *error)
 {
-    static const char sql[] = TAKE_FAILURES
-        ", put AS (INSERT INTO outbox (due_ms, received_ms, first_id, recheck_ms, route, action,"
-        "  key, routing_key, properties, body)"
-        " SELECT greatest(due_ms, $5), received_ms, coalesce(first_id, id), recheck_ms, route,"
-        "  'restore', key, routing_key, properties, body FROM gone ORDER BY id)"
-        " SELECT count(*) FROM gone";
-    return ask_about(admin, sql, page, now_ms, count, error);
+    static const char all[] = TAKE_FAILURES("true") RESTORE;
+    static const char current[] =
+        TAKE_FAILURES("(m.key IS NULL OR NOT " KEY_HAS_MOVED_ON ")") RESTORE;
+    return ask_about(admin, outdated_too ? all : current, page, now_ms, count, error);
 }
 
 bool admin_drop_page(struct admin *admin, const struct admin_page *page, int64_t *count,
                      struct error *error)
 {
-    return ask_about(admin, TAKE_FAILURES " SELECT count(*) FROM gone", page, 0, count, error);
+    return ask_about(admin, TAKE_FAILURES("true") " SELECT count(*) FROM gone", page, 0, count,
+                     error);
 }
 
 enum {

@@ -37,9 +37,10 @@ bool admin_end_sweep(struct admin *admin, int64_t id, struct error *error);
 bool admin_purge_page(struct admin *admin, const struct admin_page *page, int64_t *locked,
                       struct error *error);
 
-/* These take a page of failures, and say how many of them were still there. */
+/* These take a page of failures, and say how many they moved. A failure is outdated if its key has
+ * a newer message pending, or is remembered as done. */
 bool admin_retry_page(struct admin *admin, const struct admin_page *page, int64_t now_ms,
-                      int64_t *count, struct error *error);
+                      bool outdated_too, int64_t *count, struct error *error);
 bool admin_drop_page(struct admin *admin, const struct admin_page *page, int64_t *count,
                      struct error *error);
 

@@ -164,6 +164,39 @@ def test_an_unroutable_message_fails_and_is_delivered_by_a_retry_once_it_can_be(
     wait_held(daemon, route)
 
 
+def test_a_retry_leaves_a_message_whose_key_has_moved_on(site):
+    route = site.route()
+    daemon = site.start()
+    for key in ("current", "replaced", "paid", "paid by SQL"):
+        route.publish(key, delay_ms=HOUR_MS, headers={"x-delay-key": key})
+    route.wait_pending(4)
+    daemon.ctl("purge", "--yes")
+    route.publish(headers={"x-delay-key": "paid", "x-delay-action": "done"})
+    route.publish(b"newer", delay_ms=HOUR_MS, headers={"x-delay-key": "replaced"})
+    route.wait_acked()
+    daemon.stop()
+    site.sql("SELECT done('orders', 'paid by SQL')")
+    assert answer(daemon, "failed", "retry", status=1) == {"retried": 1, "left": 3}
+    assert bodies(daemon, "list") == ["newer", "current"]
+    assert answer(daemon, "failed", "retry", "--outdated") == {"retried": 3, "left": 0}
+
+
+def test_a_purge_during_a_burst_neither_loses_nor_repeats(site):
+    route = site.route(rate=500)
+    daemon = site.start()
+    route.publish_many(
+        {"body": str(number), "headers": {"x-delay-key": number} if number % 3 else {}}
+        for number in range(3000))
+    route.wait_acked()
+    route.wait(1)
+    purged = answer(daemon, "purge", "--yes")["purged"]
+    route.wait_pending(0)
+    failed = route.failed()
+    sent = route.expect(3000 - len(failed), quiet=0.3)
+    assert sorted(int(message.body) for message in sent + failed) == list(range(3000))
+    assert purged == len(failed)
+
+
 def test_a_failed_bundle_is_retried_as_its_members(site):
     route = site.route()
     daemon = migrated(site)

@@ -73,7 +73,7 @@ def test_each_role_can_do_its_work_and_no_more(site, grant):
             forbidden()
 
     application, reader = grant(planner, "application"), grant(planner, "reader")
-    assert site.sql("""SELECT schedule('orders', 'k', 'scheduled', now()),
+    assert site.sql("""SELECT schedule('orders', 'k', 'scheduled', now()) AS text,
                        schedule('orders', 'k', 'kept'::bytea, now() + '1h', key => 'a'),
                        reschedule('orders', 'a', now() + '2h'), cancel('orders', 'b'),
                        done('orders', 'c'), first_time('mailer', '1')""", user=application)[0][2:] \
