@@ -47,7 +47,7 @@ static const struct definition {
     {"pause", "ROUTE", "stop delivering; intake goes on", route_pause, 1, 1, NEEDS_STORE, 0},
     {"resume", "ROUTE", "deliver again", route_resume, 1, 1, NEEDS_STORE, 0},
     {"retire", "ROUTE", "remove an empty route that left the file", route_retire, 1, 1, NEEDS_STORE,
-     OPTION(PRIORITY_LANE)},
+     0},
     {"failed list", "", "failed messages, with their reasons", list_failed, 0, 0, NEEDS_STORE,
      FAILED_OPTIONS | OPTION(LIMIT)},
     {"failed retry", "", "make failed messages pending again", failed_retry, 0, 0, NEEDS_STORE,

@@ -50,8 +50,6 @@ static const struct definition {
     [OPTION_CONTENT_TYPE] = {"content-type", TEXT, "TYPE", "the content_type property"},
     [OPTION_VHOST] = {"vhost", TEXT, "VHOST", "take this vhost's records and skip the others"},
     [OPTION_COPY] = {"copy", FLAG, "", "accept records that came from this installation"},
-    [OPTION_PRIORITY_LANE] = {"priority-lane", DURATION, "DURATION",
-                              "the priority_lane that the route had"},
     [OPTION_LOGIN] = {"login", TEXT, "NAME", "the login that gets the role"},
     [OPTION_BINDINGS] = {"bindings", TEXT, "FILE", "what rabbitmqctl list_bindings printed, or -"},
     [OPTION_CONFIG] = {"config", TEXT, "FILE", "also -c; the default is " DELAYD_CONFIG_PATH},

@@ -56,32 +56,44 @@ static bool check_dropped(struct command *command, const struct admin_route *rou
            error_set(error, "the active daemon still runs route %s: reload it", route->name);
 }
 
-/* The intake queue and the two of a priority lane. Returns how many there are. */
-static size_t name_queues(const struct command *command, const char *route, struct name queues[3])
+/* The intake queue, and then two for each slot length that a priority lane has had. */
+struct queues {
+    struct name names[1 + 2 * MAX_DURATIONS];
+    size_t count;
+};
+
+static bool name_queues(struct command *command, const struct admin_route *route,
+                        struct queues *queues, struct error *error)
 {
-    int64_t slot_ms = command->options.numbers[OPTION_PRIORITY_LANE];
-    size_t count = 0;
-    queues[count++] = name_intake_queue(command->config->name, route);
-    for (int turn = 0; slot_ms && turn < 2; turn++)
-        queues[count++] = name_lane_queue(command->config->name, route, slot_ms, turn);
-    return count;
+    const char *daemon = command->config->name;
+    struct durations slots;
+    if (!admin_lane_slots(&command->admin, route->id, &slots, error))
+        return false;
+    queues->names[0] = name_intake_queue(daemon, route->name);
+    queues->count = 1;
+    for (size_t i = 0; i < 2 * slots.count; i++)
+        queues->names[queues->count++] =
+            name_lane_queue(daemon, route->name, slots.ms[i / 2], (int)(i % 2));
+    return true;
 }
 
 /* The broker is asked first, since messages move from there to the store. */
-static bool check_empty(struct command *command, struct admin_route *route, struct error *error)
+static bool check_empty(struct command *command, struct admin_route *route,
+                        const struct queues *queues, struct error *error)
 {
     struct broker *broker = &command->broker;
-    struct name queues[3];
-    size_t count = name_queues(command, route->name, queues);
-    for (size_t i = 0; i < count; i++) {
-        if (!broker_find_queue(broker, queues[i].text) && !broker_said(broker, AMQP_NOT_FOUND))
+    for (size_t i = 0; i < queues->count; i++) {
+        const char *queue = queues->names[i].text;
+        if (!broker_find_queue(broker, queue) && !broker_said(broker, AMQP_NOT_FOUND))
             return broker_error(broker, error);
         if (broker->queue_length)
-            return error_set(error, "queue %s holds %s: put the route back in the file to drain it",
-                             queues[i].text, display_many(broker->queue_length, "message").text);
+            return error_set(error, "queue %s holds %s: %s", queue,
+                             display_many(broker->queue_length, "message").text,
+                             i ? "a lane drains by itself, so try again later"
+                               : "put the route back in the file to drain it");
         /* What a consumer holds unacknowledged is not in the length. */
         if (broker->queue_consumers)
-            return error_set(error, "queue %s still has a consumer", queues[i].text);
+            return error_set(error, "queue %s still has a consumer", queue);
     }
     if (!admin_count_routes(&command->admin, route, 1, command->now_ms, error))
         return false;
@@ -141,20 +153,20 @@ static bool close_intake(struct command *command, const struct admin_route *rout
 bool route_retire(struct command *command, struct error *error)
 {
     struct admin_route *route = command_stored_route(command, command->arguments[0], error);
-    if (!route || !check_dropped(command, route, error))
+    struct queues queues;
+    if (!route || !check_dropped(command, route, error) ||
+        !name_queues(command, route, &queues, error))
         return false;
     if (!broker_open(&command->broker, command->config, ANY_NODE))
         return broker_error(&command->broker, error);
-    if (!check_empty(command, route, error) || !close_intake(command, route, error) ||
-        !check_empty(command, route, error))
+    if (!check_empty(command, route, &queues, error) || !close_intake(command, route, error) ||
+        !check_empty(command, route, &queues, error))
         return false;
-    struct name queues[3];
-    size_t count = name_queues(command, route->name, queues);
-    for (size_t i = 0; i < count; i++)
-        if (!remove_from_broker(&command->broker, AMQP_QUEUE_DELETE_METHOD,
-                                &(amqp_queue_delete_t){.queue = amqp_cstring_bytes(queues[i].text)},
-                                error))
+    for (size_t i = 0; i < queues.count; i++) {
+        amqp_queue_delete_t deletion = {.queue = amqp_cstring_bytes(queues.names[i].text)};
+        if (!remove_from_broker(&command->broker, AMQP_QUEUE_DELETE_METHOD, &deletion, error))
             return false;
+    }
     if (!admin_set_retired(&command->admin, route->id, error))
         return false;
     if (command->json)

@@ -145,6 +145,21 @@ bool admin_set_retired(struct admin *admin, int64_t route, struct error *error)
                      ADMIN_VALUES(admin_number(route)), NULL, error);
 }
 
+bool admin_lane_slots(struct admin *admin, int64_t route, struct durations *slots,
+                      struct error *error)
+{
+    PGresult *result =
+        admin_query(admin, "SELECT unnest(lane_slots_ms) FROM route WHERE id = $1 LIMIT $2",
+                    ADMIN_VALUES(admin_number(route), admin_number(MAX_DURATIONS)), error);
+    if (!result)
+        return false;
+    slots->count = 0;
+    for (struct answer cells = {result, -1, 0}; answer_next(&cells);)
+        slots->ms[slots->count++] = answer_number(&cells);
+    PQclear(result);
+    return true;
+}
+
 bool admin_read_daemon(struct admin *admin, struct admin_daemon *daemon, struct error *error)
 {
     static const char sql[] =

@@ -64,6 +64,10 @@ int64_t admin_pending(const struct admin_counts *counts);
 bool admin_set_paused(struct admin *admin, int64_t route, bool paused, struct error *error);
 bool admin_set_retired(struct admin *admin, int64_t route, struct error *error);
 
+/* The slot lengths that a route's priority lane has had, which name its queues. */
+bool admin_lane_slots(struct admin *admin, int64_t route, struct durations *slots,
+                      struct error *error);
+
 struct admin_daemon {
     bool active;
     json_t *report; /* the last active daemon's status, or NULL; the caller releases it */

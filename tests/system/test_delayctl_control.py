@@ -239,7 +239,7 @@ def test_retire_takes_only_an_empty_route_that_was_dropped(site):
     assert "holds 1 message" in refusal() and exists(site, "exchange", route.intake)
     site.client.channel.queue_purge(route.intake_queue)
 
-    daemon.ctl("retire", "orders", "--priority-lane", "1s")
+    daemon.ctl("retire", "orders")
     assert not any([exists(site, "exchange", route.intake), exists(site, "queue", lane),
                     exists(site, "queue", route.intake_queue)])
     assert list(answer(daemon, "status")["routes"]) == ["kept"]
