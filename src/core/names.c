@@ -55,6 +55,11 @@ struct name name_receipts_queue(const char *daemon)
     return name_of("%s.receipts", daemon);
 }
 
+struct name name_witness_queue(const char *daemon, const char *node_label)
+{
+    return name_of("%s.witness.%s", daemon, node_label);
+}
+
 static bool skip(struct bytes *rest, const char *prefix)
 {
     if (!bytes_start_with(*rest, prefix))

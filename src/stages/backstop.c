@@ -14,6 +14,8 @@
 enum {
     PREFETCH = 200,
     CHECK_MS = 250,
+    /* How long receipts wait for a node to show that it has not restarted. */
+    DOUBT_MS = 5000,
     RECALL_ROWS = 2000
 };
 
@@ -81,10 +83,26 @@ static void on_written(void *owner, const struct job *job)
 static bool check_is_due(const struct backstop *backstop, int64_t until_ms)
 {
     int64_t now_ms = clock_monotonic_ms();
-    return backstop->load > 0 && channel_is_ready(backstop->channel) && !backstop->engine->stopping &&
+    return backstop->load > 0 && channel_is_ready(backstop->channel) && 
            now_ms - backstop->listening_since_ms >= backstop->engine->config->plugin.grace_ms &&
            now_ms - backstop->checked_ms >= CHECK_MS && 
            (now_ms - backstop->crowded_ms >= CHECK_MS || backstop->newest_ms > until_ms);
+}
+
+static void add_receipts(struct backstop *backstop, struct job *job, struct bytes doubted)
+{
+    if (backstop->unacknowledged >= PREFETCH / 2)
+        backstop->crowded_ms = clock_monotonic_ms();
+    fed_vouch(job, &backstop->returned, doubted);
+    int64_t until_ms = clock_wall_ms() - backstop->engine->config->plugin.grace_ms;
+    if (check_is_due(backstop, until_ms)) {
+        backstop->checked_ms = clock_monotonic_ms();
+        backstop->checking_until_ms = until_ms;
+        fed_recall_overdue(job, backstop->clear_before_ms, until_ms, RECALL_ROWS);
+    }
+    backstop->writing_tag = backstop->read_tag;
+    backstop->read_tag = 0;
+    backstop->unacknowledged = 0;
 }
 
 static void write_news(struct backstop *backstop)
@@ -92,22 +110,16 @@ static void write_news(struct backstop *backstop)
     struct engine *engine = backstop->engine;
     if (backstop->writing)
         return;
-    if (backstop->unacknowledged >= PREFETCH / 2)
-        backstop->crowded_ms = clock_monotonic_ms();
     struct job *job = job_new(on_written, backstop);
-    if (!engine->stopping)
-        fed_vouch(job, &backstop->returned);
-    fed_recall(job, &backstop->recalled);
+    struct buffer doubted = {0};
+    int64_t doubt_ms = nodes_list_doubted(engine->nodes, &doubted);
+    bool patient = doubt_ms && clock_monotonic_ms() - MAX(doubt_ms, backstop->listening_since_ms) < DOUBT_MS;
     backstop->checking_until_ms = 0;
-    int64_t until_ms = clock_wall_ms() - engine->config->plugin.grace_ms;
-    if (check_is_due(backstop, until_ms)) {
-        backstop->checked_ms = clock_monotonic_ms();
-        backstop->checking_until_ms = until_ms;
-        fed_recall_overdue(job, backstop->clear_before_ms, until_ms, RECALL_ROWS);
-    }
-    backstop->writing_tag = engine->stopping ? 0 : backstop->read_tag;
-    backstop->read_tag = 0;
-    backstop->unacknowledged = 0;
+    backstop->writing_tag = 0;
+    fed_recall(job, &backstop->recalled);
+    if (!engine->stopping && !patient)
+        add_receipts(backstop, job, buffer_bytes(&doubted));
+    buffer_free(&doubted);
     backstop->writing = job->statement_count > 0;
     if (backstop->writing) {
         store_submit(engine->store, job);
@@ -191,6 +203,11 @@ void backstop_tick(struct backstop *backstop)
     }
     if (backstop->link)
         write_news(backstop);
+}
+
+int64_t backstop_listening_since_ms(const struct backstop *backstop)
+{
+ return channel_is_ready(backstop->channel) ? backstop->listening_since_ms : 0;
 }
 
 bool backstop_knows_load(const struct backstop *backstop)

@@ -9,6 +9,9 @@ struct backstop *backstop_new(struct engine *engine);
 void backstop_free(struct backstop *backstop);
 void backstop_tick(struct backstop *backstop);
 
+/* Since when receipts have been consumed without a break, monotonic; 0 if they are not. */
+int64_t backstop_listening_since_ms(const struct backstop *backstop);
+
 /* False until the rows that were fed before this term have been counted. */
 bool backstop_knows_load(const struct backstop *backstop);
 

@@ -168,6 +168,7 @@ void engine_reconcile(struct engine *engine)
 
 static void declare_again(struct engine *engine)
 {
+    returns_declare(engine->returns);
     tiers_declare(engine->tiers);
     stamp_check(engine->stamp);
     for (size_t i = 0; i < engine->route_count; i++)

@@ -25,7 +25,7 @@ enum {
 #define HAND_OFF_BYTES MEGABYTE
 
 /* The plugin fires longer delays at once. The margin leaves room for the receipt's. */
-#define LONGEST_DELAY_MS ((int64_t)UINT32_MAX - MINUTE_MS)
+#define LONGEST_DELAY_MS ((int64_t)UINT32_MAX - 3 * SECOND_MS)
 
 struct feed {
     struct engine *engine;

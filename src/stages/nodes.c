@@ -8,8 +8,10 @@
 
 #include "runtime/clock.h"
 #include "runtime/log.h"
+#include "stages/backstop.h"
 #include "stages/feed.h"
 #include "stages/topology.h"
+#include "stages/witness.h"
 
 enum {
     PROBE_MS = 250
@@ -24,7 +26,9 @@ struct node {
     struct engine *engine;
     struct node_metrics *metrics; /* its label, load, lag and health live here */
     struct link *link;
+    struct witness *witness;
     struct channel *probes;
+    int64_t listening_since_ms; /* the backstop's, when that channel was made */
     struct way *ways;
     size_t way_count;
     struct error complaint; /* the last one logged */
@@ -49,7 +53,7 @@ static void judge(struct node *node)
     int64_t waiting_ms = node->unanswered_ms ? clock_monotonic_ms() - node->unanswered_ms : 0;
     metrics->lag_ms = MAX(waiting_ms, node->round_trip_ms);
     bool lagging = metrics->lag_ms > node->engine->config->plugin.max_lag_ms;
-    metrics->healthy = node->round_trip_ms >= 0 && !lagging && !link_is_blocked(node->link);
+    metrics->healthy = node->round_trip_ms >= 0 && !lagging && !witness_doubt_since_ms(node->witness) && !link_is_blocked(node->link);
     if (was_healthy && lagging)
         log_warning("the plugin at %s lags by %" PRId64 " ms, more than max_lag, and is not fed",
                     metrics->label, metrics->lag_ms);
@@ -91,7 +95,6 @@ static void on_open(void *owner, struct channel *channel)
     struct node *node = owner;
     const char *daemon = node->engine->config->name;
     struct name exchange = name_receipts_exchange(daemon);
-    topology_declare_receipts_queue(channel, daemon);
     declare_delayed_exchange(channel, exchange.text, "fanout");
     declare_binding(channel, name_receipts_queue(daemon).text, exchange.text, "");
 }
@@ -105,24 +108,55 @@ static void on_close(void *owner, const struct closure *closure)
 static void on_down(void *owner, const struct closure *closure, bool was_up)
 {
     (void)was_up;
-    complain(owner, closure);
+    struct node *node = owner;
+    /* A broker that objects to something is at least running. */
+    if (closure->code < AMQP_FRAME_ERROR)
+        witness_doubt(node->witness);
+    complain(node, closure);
 }
 
 static const struct channel_handlers probe_handlers = {
     .on_open = on_open, .on_ready = probe, .on_close = on_close};
 static const struct link_handlers link_handlers = {.on_down = on_down};
 
+static void connect_node(struct node *node, size_t index)
+{
+    struct engine *engine = node->engine;
+    if (node->link)
+        return;
+    node->link = link_new(engine->base, engine->config, (int)index, "feed", &link_handlers, node);
+    node->witness = witness_new(engine, node->link);
+}
+
+static void stop_feeding(struct node *node)
+{
+    for (size_t i = 0; i < node->way_count; i++)
+        outlet_free(node->ways[i].outlet);
+    free(node->ways);
+    node->ways = NULL;
+    node->way_count = 0;
+    }
+
+/* The receipts queue is bound afresh whenever the backstop may have made it anew. */
+static void follow_backstop(struct node *node, int64_t listening_since_ms)
+{
+    if (node->listening_since_ms == listening_since_ms)
+        return;
+    node->listening_since_ms = listening_since_ms;
+    channel_free(node->probes);
+    node->probes = listening_since_ms ? channel_new(node->link, &probe_handlers, node) : NULL;
+    forget_probes(node);
+}
+
 static void disconnect(struct node *node)
 {
     if (!node->link)
         return;
-    for (size_t i = 0; i < node->way_count; i++)
-        outlet_free(node->ways[i].outlet);
-    free(node->ways);
-    channel_free(node->probes);
+    stop_feeding(node);
+    follow_backstop(node, 0);
+    witness_free(node->witness);
     link_free(node->link);
-    *node = (struct node){.engine = node->engine, .metrics = node->metrics};
-    forget_probes(node);
+    node->link = NULL;
 }
 
 struct nodes *nodes_new(struct engine *engine)
@@ -148,13 +182,9 @@ void nodes_free(struct nodes *nodes)
     free(nodes);
 }
 
-static void add_way(struct node *node, int index, struct route *route)
+static void add_way(struct node *node, size_t index, struct route *route)
 {
-    struct engine *engine = node->engine;
-    if (!node->link) {
-        node->link = link_new(engine->base, engine->config, index, "feed", &link_handlers, node);
-        node->probes = channel_new(node->link, &probe_handlers, node);
-    }
+    connect_node(node, index);
     if (node_outlet(node, route))
         return;
     node->ways = xreallocarray(node->ways, node->way_count + 1, sizeof *node->ways);
@@ -171,7 +201,7 @@ void nodes_reconcile(struct nodes *nodes)
             continue;
         nodes->wanted = true;
         for (size_t i = 0; i < nodes->count; i++)
-            add_way(&nodes->items[i], (int)i, route);
+            add_way(&nodes->items[i], i, route);
     }
     engine->metrics->node_count = nodes->wanted ? nodes->count : 0;
     engine->metrics->plugin_capacity = engine->config->plugin.capacity;
@@ -182,7 +212,13 @@ void nodes_tick(struct nodes *nodes)
     struct engine *engine = nodes->engine;
     for (size_t i = 0; i < nodes->count && !engine->stopping; i++) {
         struct node *node = &nodes->items[i];
-        if (!nodes->wanted && !node_is_busy(node) && feed_is_quiet(engine->feed))
+        bool idle = !nodes->wanted && !node_is_busy(node) && feed_is_quiet(engine->feed);
+        follow_backstop(node, nodes->wanted ? backstop_listening_since_ms(engine->backstop) : 0);
+        if (idle)
+ stop_feeding(node);
+        if (node->metrics->load > 0)
+            connect_node(node, i);
+        else if (idle)
             disconnect(node);
         if (!channel_is_ready(node->probes))
             continue;
@@ -218,6 +254,21 @@ bool nodes_close(struct nodes *nodes)
     return closed;
 }
 
+int64_t nodes_list_doubted(const struct nodes *nodes, struct buffer *labels)
+{
+    int64_t latest_ms = 0;
+    for (size_t i = 0; i < nodes->count; i++) {
+        const struct node *node = &nodes->items[i];
+        if (node->metrics->load == 0)
+            continue;
+        int64_t since_ms = node->link ? witness_doubt_since_ms(node->witness) : clock_monotonic_ms();
+        if (since_ms)
+            buffer_printf(labels, "%s ", node->metrics->label);
+        latest_ms = MAX(latest_ms, since_ms);
+    }
+    return latest_ms;
+}
+
 void nodes_add_load(struct nodes *nodes, const char *label, int64_t change)
 {
     for (size_t i = 0; i < nodes->count; i++)
@@ -229,7 +280,7 @@ void nodes_probe_returned(struct nodes *nodes, struct receipt probe)
 {
     for (size_t i = 0; i < nodes->count; i++) {
         struct node *node = &nodes->items[i];
-        if (node->series != probe.id || !node->link)
+        if (node->series != probe.id)
             continue;
         node->round_trip_ms = clock_monotonic_ms() - probe.fire_ms;
         node->unanswered_ms =
@@ -263,8 +314,8 @@ bool node_is_busy(const struct node *node)
 {
     for (size_t i = 0; i < node->way_count; i++)
         if (outlet_is_busy(node->ways[i].outlet))
-            return true;
-    return false;
+ return true;
+ return node->link && !witness_is_quiet(node->witness);
 }
 
 struct outlet *node_outlet(const struct node *node, const struct route *route)

@@ -15,11 +15,17 @@ struct returns {
     struct source *source;
 };
 
+static void declare(struct channel *channel, const char *daemon)
+{
+    topology_declare_shared(channel, daemon);
+    topology_declare_returns(channel, daemon);
+}
+
 static void on_open(void *owner, struct channel *channel)
 {
     struct returns *returns = owner;
     const char *daemon = returns->engine->config->name;
-    topology_declare_shared(channel, daemon);
+    declare(channel, daemon);
     declare_consumer(channel, name_returns_queue(daemon).text, PREFETCH);
 }
 
@@ -104,6 +110,13 @@ void returns_free(struct returns *returns)
 void returns_reconcile(struct returns *returns)
 {
     source_run(returns->source, !returns->engine->stopping);
+}
+
+void returns_declare(struct returns *returns)
+{
+    struct channel *channel = source_channel(returns->source);
+    if (channel_is_settled(channel))
+        declare(channel, returns->engine->config->name);
 }
 
 bool returns_are_ready(const struct returns *returns)

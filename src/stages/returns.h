@@ -9,6 +9,7 @@ void returns_free(struct returns *returns);
 
 /* It starts here, when the routes are known. */
 void returns_reconcile(struct returns *returns);
+void returns_declare(struct returns *returns);
 bool returns_are_ready(const struct returns *returns);
 bool returns_are_quiet(const struct returns *returns);
 

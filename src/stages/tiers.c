@@ -10,6 +10,7 @@
 #include "core/properties.h"
 #include "runtime/clock.h"
 #include "runtime/log.h"
+#include "stages/returns.h"
 #include "stages/topology.h"
 
 enum {
@@ -160,7 +161,7 @@ bool tiers_are_ready(const struct tiers *tiers)
 
 bool tiers_have_room(const struct tiers *tiers)
 {
-    return tiers_are_ready(tiers) && !link_is_blocked(tiers->engine->publisher) &&
+    return tiers_are_ready(tiers) && returns_are_ready(tiers->engine->returns) && !link_is_blocked(tiers->engine->publisher) &&
            (!tiers->resting_until_ms || clock_monotonic_ms() >= tiers->resting_until_ms);
 }
 

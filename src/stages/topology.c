@@ -37,13 +37,16 @@ void topology_declare_inlet(struct channel *channel, const char *daemon)
 
 void topology_declare_shared(struct channel *channel, const char *daemon)
 {
-    struct name exchange = name_dead_letter_exchange(daemon);
+    declare_internal_exchange(channel, name_dead_letter_exchange(daemon).text, "fanout");
+    topology_declare_inlet(channel, daemon);
+}
+
+void topology_declare_returns(struct channel *channel, const char *daemon)
+{
     struct name queue = name_returns_queue(daemon);
     struct arguments arguments = quorum_arguments();
-    declare_internal_exchange(channel, exchange.text, "fanout");
     declare_queue(channel, queue.text, &arguments);
-    declare_binding(channel, queue.text, exchange.text, "");
-    topology_declare_inlet(channel, daemon);
+    declare_binding(channel, queue.text, name_dead_letter_exchange(daemon).text, "");
 }
 
 /* The exchange comes last: once a producer can publish, there must be a queue behind it. */
@@ -78,6 +81,15 @@ void topology_declare_lane(struct channel *channel, const char *daemon,
         declare_queue(channel, queue.text, &arguments);
         bind_inlet(channel, daemon, queue.text);
     }
+}
+
+void topology_declare_witness(struct channel *channel, const char *daemon, const char *queue)
+{
+    struct arguments arguments = {0};
+    arguments_add_text(&arguments, "x-queue-type", "classic");
+    topology_declare_inlet(channel, daemon);
+    declare_queue(channel, queue, &arguments);
+    bind_inlet(channel, daemon, queue);
 }
 
 void topology_declare_receipts_queue(struct channel *channel, const char *daemon)

@@ -1,36 +1,50 @@
 #include "store/census.h"
 
-/* One count for each route lets the large tables be read by index alone, and without grouping. */
-static const char sql[] =
-    "WITH routes AS (SELECT id FROM route UNION ALL SELECT 0),"
-    " bundles AS (SELECT route AS id, sum(count) AS total FROM bundle GROUP BY route),"
-    " members AS (SELECT route AS id, count(*) AS total FROM member GROUP BY route),"
-    " plugin AS (SELECT route AS id, count(*) AS total FROM fed GROUP BY route)"
-    " SELECT id,"
-    "  (SELECT count(*) FROM outbox WHERE route = routes.id),"
-    "  bundles.total,"
-    "  (SELECT count(*) FROM message WHERE route = routes.id) + coalesce(members.total, 0),"
-    "  plugin.total,"
-    "  (SELECT count(*) FROM failure WHERE route = routes.id)"
-    " FROM routes LEFT JOIN bundles USING (id) LEFT JOIN members USING (id)"
-    " LEFT JOIN plugin USING (id)";
+/* These tables have no index by route, so each is read once for all routes. */
+static const char all_routes_sql[] =
+    "SELECT id, tiered, grouped, fed FROM (SELECT id FROM route UNION ALL SELECT 0) routes"
+    " LEFT JOIN (SELECT route AS id, sum(count) AS tiered FROM bundle GROUP BY 1) b USING (id)"
+    " LEFT JOIN (SELECT route AS id, count(*) AS grouped FROM member GROUP BY 1) m USING (id)"
+    " LEFT JOIN (SELECT route AS id, count(*) AS fed FROM fed GROUP BY 1) f USING (id)";
+
+/* With the route as a constant, a large one is counted in parallel and by index alone. */
+static const char one_route_sql[] = "SELECT (SELECT count(*) FROM outbox WHERE route = $1"
+                                    "  AND (action IS NULL OR action NOT IN ('done', 'remember'))),"
+                                    " (SELECT count(*) FROM message WHERE route = $1),"
+                                    " (SELECT count(*) FROM failure WHERE route = $1)";
+
+static int64_t number_at(const PGresult *result, int row, int column)
+{
+    return strtoll(PQgetvalue(result, row, column), NULL, 10);
+}
 
 bool census_take(PGconn *connection, struct headcount **counts, size_t *count, struct error *error)
 {
-    PGresult *result = session_query(connection, sql, 0, NULL, error);
-    if (!result)
-        return false;
-    *count = (size_t)PQntuples(result);
-    *counts = xcalloc(*count, sizeof **counts);
-    for (int row = 0; row < PQntuples(result); row++) {
-        int64_t values[6];
-        for (int column = 0; column < (int)COUNT_OF(values); column++)
-            values[column] = strtoll(PQgetvalue(result, row, column), NULL, 10);
-        (*counts)[row] = (struct headcount){(int)values[0], values[1], values[2],
-                                            values[3],      values[4], values[5]};
+    PGresult *all = session_query(connection, all_routes_sql, 0, NULL, error);
+    bool taken = all != NULL;
+    *count = (size_t)PQntuples(all);
+    *counts = xcalloc(*count + 1, sizeof **counts);
+    for (int row = 0; taken && row < PQntuples(all); row++) {
+        const char *route = PQgetvalue(all, row, 0);
+        PGresult *one = session_query(connection, one_route_sql, 1, &route, error);
+        taken = one != NULL;
+        if (taken)
+            (*counts)[row] =
+                (struct headcount){.route = (int)number_at(all, row, 0),
+                                   .outbox = number_at(one, 0, 0),
+                                   .tiers = number_at(all, row, 1),
+                                   .store = number_at(one, 0, 1) + number_at(all, row, 2),
+                                   .plugin = number_at(all, row, 3),
+                                   .failed = number_at(one, 0, 2)};
+        PQclear(one);
     }
-    PQclear(result);
-    return true;
+    PQclear(all);
+    if (!taken) {
+        free(*counts);
+        *counts = NULL;
+        *count = 0;
+    }
+    return taken;
 }
 
 struct headcount census_of(const struct headcount *counts, size_t count, int route)

@@ -5,7 +5,7 @@
 
 #define OF_RECEIPTS                                                                                \
     "SELECT f.ctid FROM unnest($1::bigint[], $2::bigint[]) r(fire_ms, id), LATERAL ("              \
-    " SELECT ctid FROM fed WHERE receipt_ms = r.fire_ms AND receipt_id = r.id OFFSET 0) f"
+    " SELECT ctid, node FROM fed WHERE receipt_ms = r.fire_ms AND receipt_id = r.id OFFSET 0) f"
 
 #define REMOVE(places, then)                                                                       \
     "WITH removed AS (DELETE FROM fed WHERE ctid = ANY (ARRAY(" places ")) RETURNING *)" then      \
@@ -38,7 +38,12 @@ static const char move[] =
     " SELECT route, receipt_ms, receipt_id, " MESSAGE_COLUMNS " FROM noted"
     " ORDER BY receipt_ms, receipt_id, fire_ms, id";
 
-static const char vouch[] = REMOVE(OF_RECEIPTS, "");
+static const char disown[] =
+    "UPDATE fed SET receipt_id = -receipt_id WHERE receipt_ms <= $2::bigint"
+    " AND receipt_id > 0 AND $1::text IN (node, '')";
+
+static const char vouch[] =
+    REMOVE(OF_RECEIPTS " WHERE f.node <> ALL (string_to_array($3::text, ' '))", "");
 static const char recall[] = REMOVE(OF_RECEIPTS, PUT_BACK);
 static const char recall_overdue[] =
     REMOVE("SELECT ctid FROM fed WHERE receipt_ms BETWEEN $1::bigint AND $2::bigint"
@@ -110,9 +115,17 @@ void fed_add_receipt(struct rows *receipts, struct receipt receipt)
     rows_number(receipts, receipt.id);
 }
 
-void fed_vouch(struct job *job, struct rows *receipts)
+void fed_vouch(struct job *job, struct rows *receipts, struct bytes doubted)
 {
-    job_add_for_rows(job, vouch, receipts);
+    if (job_add_for_rows(job, vouch, receipts))
+        job_bytes(job, doubted);
+}
+
+void fed_disown(struct job *job, const char *node, int64_t until_ms)
+{
+    job_add(job, disown);
+    job_bytes(job, bytes_of(node));
+    job_number(job, until_ms);
 }
 
 void fed_recall(struct job *job, struct rows *receipts)

@@ -34,8 +34,12 @@ bool fed_next_moved(struct answer *answer, int *route, struct receipt *receipt,
 
 void fed_add_receipt(struct rows *receipts, struct receipt receipt);
 
-/* Deletes the rows of receipts that came back. */
-void fed_vouch(struct job *job, struct rows *receipts);
+/* Deletes the rows of receipts that came back, except on the `doubted` nodes, which are given as
+ * labels with a space after each. */
+void fed_vouch(struct job *job, struct rows *receipts, struct bytes doubted);
+
+/* Makes receipts that fire by `until_ms` vouch for nothing, on one node or, for "", on all. */
+void fed_disown(struct job *job, const char *node, int64_t until_ms);
 
 /* Gives back to the sprint the rows of receipts that were never sent. */
 void fed_recall(struct job *job, struct rows *receipts);
