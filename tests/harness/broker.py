@@ -197,8 +197,10 @@ class Broker:
     def eval(self, expressions):
         """Evaluates Erlang on the node, and returns the result as Erlang prints it."""
         output = run(
-            [self.installation.erl_call, "-address", f"{HOST}:{self.distribution_port}", "-r",
-             "-fetch_stdout", "-no_result_term", "-e"], self.env, timeout=240,
+            [self.installation.erl_call, "-address", f"{HOST}:{self.distribution_port}",
+             # Its own random names repeat, and the node refuses a name that it still knows.
+             "-h", f"eval{secrets.token_hex(6)}", "-fetch_stdout", "-no_result_term", "-e"],
+            self.env, timeout=240,
             stdin=f"""try io:format("=~0p", [begin {expressions} end])
                       catch _:Why:Where -> io:format("~p", [{{Why, Where}}]) end.\n""")
         if not output.startswith("="):

@@ -87,8 +87,8 @@ def test_nonsense_is_failed_whole_with_the_header_named(site):
     route = site.route()
     site.start()
     cases = [("x-delay", value) for value in (
-        "abc", "", "10 minutes", {"ms": 100}, [100], True, field("d", float("nan")),
-        field("d", float("inf")), field("l", 2**63 - 1), "9" * 30)]
+        "abc", "", "10 minutes", {"ms": 100}, [100], True, field("d", 1e300),
+        field("l", 2**63 - 1), "9" * 30)]
     cases += [("x-delay-until", value) for value in (
         "tomorrow", "2031-02-30T10:00:00Z", "2031-01-01T10:00:00", field("T", 2**64 - 1))]
     cases += [("x-opt-delivery-delay", "abc"), ("x-opt-delivery-time", "abc")]

@@ -142,10 +142,13 @@ def test_delays_that_the_plugin_would_fire_at_once_are_not_fed(site, route):
     wait_held(route, 1)
 
 
-def test_a_delay_of_exactly_2_to_the_32_is_fed_once_it_is_shorter(site, route):
+def test_no_receipt_for_a_delay_near_2_to_the_32_fires_at_once(site, route):
     site.start(scan_interval="1s")
-    route.publish_many({"delay_ms": field("l", 2**32 + extra_ms)} for extra_ms in (0, 1, 1500))
-    wait_held(route, 3)
+    offsets_ms = (-120_000, -61_000, -60_000, -2000, -1, 0, 1)
+    route.publish_many({"delay_ms": field("l", 2**32 + offset_ms)} for offset_ms in offsets_ms)
+    route.wait_acked()
+    wait_until(lambda: held(route), "the shortest to be fed")
+    holds_for(lambda: len(route.pending()) == len(offsets_ms), 3, "each has its row")
     route.expect(0)
 
 
@@ -214,6 +217,27 @@ def test_a_receipt_vouches_only_for_its_own_batch(site, route):
 
     assert {delivery.body for delivery in route.expect(2)} == {b"kept", b"forgotten"}
     route.wait_pending(0)
+
+
+def test_what_the_plugin_drops_while_the_broker_boots_is_delivered(site):
+    # The plugin fires before a quorum queue has a leader to take its messages.
+    route = site.route(declare=False, plugin=True)
+    route.declare_target(delayed=True)
+    site.client.channel.queue_declare(route.queue, durable=True,
+                                      arguments={"x-queue-type": "quorum"})
+    site.client.channel.queue_bind(route.queue, route.target)
+    collector = site.collect(route.queue)
+    site.start(plugin={"grace": "2s"})
+    due_ms = now_ms() + 4000
+    route.publish_many({"body": str(number), "due_ms": due_ms + 20 * number}
+                       for number in range(200))
+    wait_held(route, 200)
+    site.broker.stop()
+    sleep_until(due_ms + 2000)
+    site.broker.start()
+
+    route.wait_pending(0)
+    wait_until(lambda: len({each.body for each in collector.deliveries}) == 200, "all of them")
 
 
 def test_a_lagging_plugin_is_not_fed_until_it_catches_up(site):

@@ -86,25 +86,24 @@ def test_ids_are_not_reused_after_a_restart(site):
 
 def test_only_the_holder_of_the_lock_works(site):
     route = site.route()
-    first, second = site.start(), site.start(wait=False)
-    second.wait(lambda: second.healthy, "the standby")
+    first, second = site.start(), site.start()
     route.publish_many({"delay_ms": 500} for _ in range(100))
     route.expect(100)
-    assert not second.ready and second.count(route, "received") == 0
+    assert (second.status()["role"], second.count(route, "received")) == ("standby", 0)
 
     route.publish(delay_ms=2000)
     route.wait_acked()
     first.stop()
-    second.wait_ready()
     route.expect(101)
+    assert second.status()["role"] == "active"
 
 
 def test_daemons_that_start_together_on_an_empty_database_agree(site):
     route = site.route()
     daemons = [site.start(wait=False) for _ in range(3)]
-    wait_until(lambda: all(each.healthy for each in daemons), "all to run")
-    wait_until(lambda: any(each.ready for each in daemons), "one to be active")
-    holds_for(lambda: sum(each.ready for each in daemons) <= 1, 1, "one is active")
+    for daemon in daemons:
+        daemon.wait_ready()
+    assert sorted(each.status()["role"] for each in daemons) == ["active", "standby", "standby"]
     route.publish(delay_ms=100)
     route.expect(1)
 

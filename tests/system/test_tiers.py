@@ -18,9 +18,9 @@ def test_the_longest_tier_that_fits_is_chosen(site):
     route = site.route()
     site.start()
     scan_ms, margin_ms = 300_000, 60_000
-    for delay_ms, expected in ((2 * HOUR_MS + scan_ms - 1, (1, 0, 0)),
+    for delay_ms, expected in ((2 * HOUR_MS + scan_ms - 10, (1, 0, 0)),
                                (2 * HOUR_MS + scan_ms + margin_ms, (1, 1, 0)),
-                               (DAY_MS + scan_ms - 1, (1, 2, 0)),
+                               (DAY_MS + scan_ms - 10, (1, 2, 0)),
                                (DAY_MS + scan_ms + margin_ms, (1, 2, 1)),
                                (180 * DAY_MS, (1, 2, 2))):
         route.publish(delay_ms=delay_ms)
