@@ -178,6 +178,7 @@ static void serve(struct daemon *daemon)
 
     tenure_free(daemon->tenure);
     daemon->metrics.role = ROLE_STOPPING;
+    log_flush();
     log_info("stopped");
     await_workers(daemon);
     timer_free(daemon->beat);
