@@ -42,7 +42,7 @@ def _measure_features(rig):
         measure_flow(delayd, "tls", count, delay_ms=DELAY_MS)
     with rig.step("keys and groups"), Delayd(rig, ONE_ROUTE) as delayd:
         measure_flow(delayd, "keyed", count, delay_ms=DELAY_MS, keys=1)
-        measure_flow(delayd, "grouped", count, delay_ms=DELAY_MS, group=10)
+        measure_flow(delayd, "grouped", rig.scaled(10_000), delay_ms=DELAY_MS, group=10)
     with rig.step("retries"), Delayd(rig, {"main": {"backoff": "1s"}}) as delayd:
         measure_flow(delayd, "retried", rig.scaled(20_000), retry_ms=1000)
     with rig.step("lane"), Delayd(rig, {"main": {"priority_lane": f"{SLOT_MS}ms"}}) as delayd:
