@@ -1,7 +1,6 @@
 #include "delayctl/import_line.h"
 
 #include "core/due.h"
-#include "core/properties.h"
 #include "core/record.h"
 #include "core/request.h"
 #include "core/text.h"
@@ -46,19 +45,6 @@ static bool read_time(const json_t *value, const char *name, int64_t *time_ms, s
                : error_set(error, "%s must be epoch milliseconds or an RFC 3339 time", name);
 }
 
-/* When the plugin took it, so that the consumer sees the x-delay that it would have seen. */
-static int64_t estimate_received_ms(const struct message *message, int64_t now_ms)
-{
-    struct field delay =
-        field_find(properties_get(message->properties, PROPERTY_HEADERS), "x-delay");
-    int64_t delay_ms;
-    struct error ignored;
-    if (!delay.type || !due_read_number(delay, &delay_ms, &ignored))
-        return now_ms;
-    int64_t received_ms = message->due_ms - llabs(delay_ms);
-    return received_ms >= 0 && received_ms < now_ms ? received_ms : now_ms;
-}
-
 static bool read_times(const json_t *record, const struct command *command, struct message *message,
                        struct error *error)
 {
@@ -70,7 +56,7 @@ static bool read_times(const json_t *record, const struct command *command, stru
     if (message->due_ms - command->now_ms > max_delay_ms)
         return error_set(error, "due is further away than max_delay, which is %s",
                          duration_format(max_delay_ms).text);
-    message->received_ms = estimate_received_ms(message, command->now_ms);
+    message->received_ms = command->now_ms;
     return !member(record, "received") ||
            read_time(member(record, "received"), "received", &message->received_ms, error);
 }
