@@ -87,7 +87,7 @@ bool failed_retry(struct command *command, struct error *error)
         return false;
     if (command->json)
         display_json(json_pack("{sI sI}", "retried", (json_int_t)work.progress.done, "left",
-                               (json_int_t)(work.stranded + work.outdated)));
+                               (json_int_t)work.stranded + work.outdated));
     else
         printf("Made %s pending again.\n", display_many(work.progress.done, "message").text);
     if (work.outdated)

@@ -66,34 +66,29 @@ bool admin_end_sweep(struct admin *admin, int64_t id, struct error *error)
                      ADMIN_VALUES(admin_number(id)), NULL, error);
 }
 
-/* A lateral look-up for each row cannot be planned as a scan of the route's whole backlog. */
-#define EACH(table, condition, lock)                                                               \
+/* A page's rows. A lateral look-up for each cannot be planned as a scan of the whole backlog. */
+#define EACH(table, condition)                                                                     \
     " FROM unnest($2, $3, $4) wanted (id, fire_ms, group_name), LATERAL (SELECT ctid FROM " table  \
-    " m WHERE m.route = $1 AND m.id = wanted.id AND " condition " LIMIT 1 " lock ") found"
-#define PURGE(table, condition, kept)                                                              \
-    {                                                                                              \
-        "WITH gone AS (DELETE FROM " table " WHERE ctid = ANY (ARRAY(SELECT found.ctid" EACH(      \
-            table, condition,                                                                      \
-            "FOR UPDATE SKIP LOCKED") ")) RETURNING *),"                                           \
-                                      " kept AS (INSERT INTO failure (route, id, due_ms, "         \
-                                      "received_ms, routing_key, properties,"                      \
-                                      "  body, reason, attempts, first_id, recheck_ms, key)"       \
-                                      "  SELECT route, id, due_ms, received_ms, routing_key, "     \
-                                      "properties, body,"                                          \
-                                      "  '" ADMIN_PURGED_REASON "', " kept                         \
-                                      " FROM gone ON CONFLICT DO NOTHING)"                         \
-                                      " SELECT count(*) FROM gone",                                \
-            "SELECT count(*)" EACH(table, condition, "")                                           \
-    }
+    " m WHERE m.route = $1 AND m.id = wanted.id AND " condition " OFFSET 0) found"
+#define DELETE_FOUND(table, found)                                                                 \
+    "WITH gone AS (DELETE FROM " table " WHERE ctid = ANY (ARRAY(SELECT found.ctid" found "))"     \
+    " RETURNING *)"
+#define KEEP_AS_PURGED(particulars)                                                                \
+    ", kept AS (INSERT INTO failure (route, id, due_ms, received_ms, routing_key,"                 \
+    "  properties, body, reason, attempts, first_id, recheck_ms, key)"                             \
+    " SELECT route, id, due_ms, received_ms, routing_key, properties, body,"                       \
+    "  '" ADMIN_PURGED_REASON "', " particulars " FROM gone ON CONFLICT DO NOTHING)"
+#define COUNT_GONE " SELECT count(*) FROM gone"
+#define UNLESS_LOCKED " FOR UPDATE SKIP LOCKED"
+#define IS_STORED "m.fire_ms = wanted.fire_ms AND NOT m.claimed"
+#define IS_MEMBER "m.group_name = wanted.group_name"
 
-static const struct purge {
-    const char *move;
-    const char *count_left;
-} purges[] = {
-    [ADMIN_STORE] = PURGE("message", "m.fire_ms = wanted.fire_ms AND NOT m.claimed",
-                          "attempts, first_id, recheck_ms, key"),
-    [ADMIN_GROUP] = PURGE("member", "m.group_name = wanted.group_name", "0, NULL, NULL, NULL"),
-};
+static const char purge_stored[] = DELETE_FOUND("message", EACH("message", IS_STORED UNLESS_LOCKED))
+    KEEP_AS_PURGED("attempts, first_id, recheck_ms, key") COUNT_GONE;
+static const char purge_members[] = DELETE_FOUND("member", EACH("member", IS_MEMBER UNLESS_LOCKED))
+    KEEP_AS_PURGED("0, NULL, NULL, NULL") COUNT_GONE;
+static const char count_stored[] = "SELECT count(*)" EACH("message", IS_STORED);
+static const char count_members[] = "SELECT count(*)" EACH("member", IS_MEMBER);
 
 /* Runs a statement with a page's route, ids, times and groups, and one more number. */
 static bool ask_about(struct admin *admin, const char *sql, const struct admin_page *page,
@@ -121,17 +116,15 @@ static bool ask_about(struct admin *admin, const char *sql, const struct admin_p
 bool admin_purge_page(struct admin *admin, const struct admin_page *page, int64_t *locked,
                       struct error *error)
 {
-    const struct purge *purge = &purges[page->selection->place];
+    bool stored = page->selection->place == ADMIN_STORE;
     int64_t moved;
     *locked = 0;
-    return ask_about(admin, purge->move, page, 0, &moved, error) &&
+    return ask_about(admin, stored ? purge_stored : purge_members, page, 0, &moved, error) &&
            (moved == (int64_t)page->count ||
-            ask_about(admin, purge->count_left, page, 0, locked, error));
+            ask_about(admin, stored ? count_stored : count_members, page, 0, locked, error));
 }
 
-#define TAKE_FAILURES(condition)                                                                   \
-    "WITH gone AS (DELETE FROM failure WHERE ctid = ANY (ARRAY(SELECT found.ctid" EACH(            \
-        "failure", condition, "") ")) RETURNING *)"
+#define TAKE_FAILURES(condition) DELETE_FOUND("failure", EACH("failure", condition))
 
 /* What has no id yet, a `done` included, is newer than any failure. */
 #define KEY_HAS_MOVED_ON                                                                           \
@@ -146,8 +139,7 @@ bool admin_purge_page(struct admin *admin, const struct admin_page *page, int64_
     ", put AS (INSERT INTO outbox (due_ms, received_ms, first_id, recheck_ms, route, action,"      \
     "  key, routing_key, properties, body)"                                                        \
     " SELECT greatest(due_ms, $5), received_ms, coalesce(first_id, id), recheck_ms, route,"        \
-    "  'restore', key, routing_key, properties, body FROM gone ORDER BY id)"                       \
-    " SELECT count(*) FROM gone"
+    "  'restore', key, routing_key, properties, body FROM gone ORDER BY id)" COUNT_GONE
 
 bool admin_retry_page(struct admin *admin, const struct admin_page *page, int64_t now_ms,
                       bool outdated_too, int64_t *count, struct error *error)
@@ -161,8 +153,7 @@ bool admin_retry_page(struct admin *admin, const struct admin_page *page, int64_
 bool admin_drop_page(struct admin *admin, const struct admin_page *page, int64_t *count,
                      struct error *error)
 {
-    return ask_about(admin, TAKE_FAILURES("true") " SELECT count(*) FROM gone", page, 0, count,
-                     error);
+    return ask_about(admin, TAKE_FAILURES("true") COUNT_GONE, page, 0, count, error);
 }
 
 enum {
