@@ -41,13 +41,14 @@ BEGIN
     RETURN convert_to(key, 'UTF8');
 END $$;
 
-CREATE FUNCTION checked_object(what text, value jsonb) RETURNS jsonb
-LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+CREATE FUNCTION is_small_object(value jsonb) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN jsonb_typeof(value) = 'object' AND octet_length(value::text) <= 131072;
+
+CREATE FUNCTION is_superseded(of_id bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF jsonb_typeof(value) <> 'object' OR octet_length(value::text) > 131072 THEN
-        RAISE invalid_parameter_value USING MESSAGE = what || ' must be a JSON object of up to 128 KB';
-    END IF;
-    RETURN value;
+    RETURN EXISTS (SELECT FROM superseded WHERE id = of_id);
 END $$;
 
 -- Deletes a key's unclaimed messages and, given `new_due_ms`, puts them in the outbox again.
@@ -55,62 +56,66 @@ END $$;
 CREATE FUNCTION take_back(of_route integer, of_key bytea, new_due_ms bigint) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
-    waiting outbox;
-    stored message;
+    earlier record;
+    put_back bigint[] := '{}';
     taken boolean := false;
     any_claimed boolean;
     any_unclaimed boolean;
 BEGIN
-    -- The outbox comes first: a row that the daemon moves meanwhile is then found in `message`.
-    FOR waiting IN DELETE FROM outbox WHERE key = of_key AND route + 0 = of_route
-        AND action NOT IN ('done', 'remember') RETURNING *
+    -- While a DELETE waits for a row, the daemon or another caller may move the message from either
+    -- table to the other. Only one snapshot of both can show that nothing is left.
     LOOP
-        taken := true;
-        CONTINUE WHEN new_due_ms IS NULL;
-        INSERT INTO outbox (due_ms, received_ms, first_id, recheck_ms, origin, route, action, key,
-                            routing_key, properties, json_headers, json_properties, body)
-        VALUES (new_due_ms, waiting.received_ms, waiting.first_id, waiting.recheck_ms,
-                coalesce(waiting.origin, -waiting.seq), of_route, waiting.action, of_key,
-                waiting.routing_key, waiting.properties, waiting.json_headers,
-                waiting.json_properties, waiting.body);
-    END LOOP;
-    LOOP
-        FOR stored IN DELETE FROM message WHERE key = of_key AND route + 0 = of_route
-            AND NOT claimed RETURNING *
+        SELECT bool_or(claimed), bool_or(NOT claimed) INTO any_claimed, any_unclaimed FROM (
+            SELECT claimed FROM message WHERE key = of_key AND route + 0 = of_route
+            UNION ALL
+            SELECT false FROM outbox WHERE key = of_key AND route + 0 = of_route
+                AND action NOT IN ('done', 'remember') AND seq <> ALL (put_back)) remaining;
+        EXIT WHEN any_unclaimed IS NOT true;
+        FOR earlier IN
+            WITH stored AS (
+                DELETE FROM message WHERE key = of_key AND route + 0 = of_route AND NOT claimed
+                RETURNING id AS origin, received_ms, coalesce(first_id, id) AS first_id, recheck_ms,
+                    'restore'::text AS action, routing_key, properties,
+                    NULL::jsonb AS json_headers, NULL::jsonb AS json_properties, body
+            ), waiting AS (
+                DELETE FROM outbox WHERE key = of_key AND route + 0 = of_route
+                    AND action NOT IN ('done', 'remember') AND seq <> ALL (put_back)
+                RETURNING coalesce(origin, -seq), received_ms, first_id, recheck_ms, action,
+                    routing_key, properties, json_headers, json_properties, body
+            )
+            SELECT * FROM stored UNION ALL SELECT * FROM waiting
         LOOP
+            CONTINUE WHEN is_superseded(earlier.origin);
             taken := true;
             CONTINUE WHEN new_due_ms IS NULL;
             INSERT INTO outbox (due_ms, received_ms, first_id, recheck_ms, origin, route, action,
-                                key, routing_key, properties, body)
-            VALUES (new_due_ms, stored.received_ms, coalesce(stored.first_id, stored.id),
-                    stored.recheck_ms, stored.id, of_route, 'restore', of_key, stored.routing_key,
-                    stored.properties, stored.body);
+                                key, routing_key, properties, json_headers, json_properties, body)
+            VALUES (new_due_ms, earlier.received_ms, earlier.first_id, earlier.recheck_ms, earlier.origin, of_route,
+                    earlier.action, of_key, earlier.routing_key, earlier.properties, earlier.json_headers,
+                    earlier.json_properties, earlier.body)
+            RETURNING put_back || seq INTO put_back;
         END LOOP;
-        -- A replacement may have been committed while the statement above waited.
-        SELECT bool_or(claimed), bool_or(NOT claimed) INTO any_claimed, any_unclaimed
-        FROM message WHERE key = of_key AND route + 0 = of_route;
-        EXIT WHEN any_unclaimed IS NOT true;
     END LOOP;
     RETURN taken AND any_claimed IS NOT true;
 END $$;
 
 CREATE FUNCTION cancel(route text, key text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off
-SET jit = off AS $$
+SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
     RETURN take_back(route_id(route), checked_key(key), NULL);
 END $$;
 
 CREATE FUNCTION reschedule(route text, key text, due_at timestamptz) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off
-SET jit = off AS $$
+SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
     RETURN take_back(route_id(route), checked_key(key), checked_due_ms(due_at));
 END $$;
 
 CREATE FUNCTION done(route text, key text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off
-SET jit = off AS $$
+SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     taken boolean := take_back(route_id(route), checked_key(key), NULL);
     now_ms bigint := epoch_ms(clock_timestamp());
@@ -120,18 +125,28 @@ BEGIN
     RETURN taken;
 END $$;
 
+-- Whether `if-new` is to be ignored.
+CREATE FUNCTION is_known(of_route integer, of_key bytea, now_ms bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM finished_key WHERE key = of_key AND route = of_route
+                   AND expires_ms + 0 > now_ms)
+        OR EXISTS (SELECT FROM message WHERE key = of_key AND route + 0 = of_route
+                   AND NOT is_superseded(id))
+        OR EXISTS (SELECT FROM outbox WHERE key = of_key AND route + 0 = of_route
+                   AND NOT is_superseded(coalesce(origin, -seq)));
+END $$;
+
 -- Settles a new keyed message's order with what the outbox already has for its key, because the
 -- daemon does not read transactions in the order of their commits. False if it is to be ignored.
 CREATE FUNCTION make_way(of_route integer, of_key bytea, new_action text) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT EXISTS (SELECT FROM outbox WHERE key = of_key AND route + 0 = of_route)
-        AND NOT EXISTS (SELECT FROM message m WHERE key = of_key AND route + 0 = of_route
-                        AND NOT EXISTS (SELECT FROM superseded s WHERE s.id = m.id)) THEN
-        RETURN true;
-    END IF;
     IF new_action = 'if-new' THEN
-        RETURN false;
+        RETURN NOT is_known(of_route, of_key, epoch_ms(clock_timestamp()));
+    ELSIF new_action <> 'replace' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('action must be replace, if-new, cancel or done, not %L', new_action);
     END IF;
     UPDATE outbox SET action = 'remember'
     WHERE key = of_key AND route + 0 = of_route AND action = 'done';
@@ -139,47 +154,61 @@ BEGIN
     RETURN true;
 END $$;
 
+CREATE FUNCTION check_content(routing_key bytea, body bytea, headers jsonb, properties jsonb)
+RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    objection text := CASE
+        WHEN routing_key IS NULL OR octet_length(routing_key) > 255
+            THEN 'routing_key must be 0 to 255 bytes'
+        WHEN body IS NULL OR octet_length(body) > 134217728 THEN 'body must be 0 bytes to 128 MB'
+        WHEN NOT is_small_object(headers) THEN 'headers must be a JSON object of up to 128 KB'
+        WHEN NOT is_small_object(properties) THEN 'properties must be a JSON object of up to 128 KB'
+        -- Consumers trust it, and delayd-user-id, because the broker has checked the login.
+        WHEN properties ->> 'user_id' IS NOT NULL THEN 'user_id cannot be set from SQL'
+        WHEN jsonb_typeof(headers -> 'x-delay-key') NOT IN ('string', 'number', 'null')
+            THEN 'x-delay-key must be a string or a number' END;
+BEGIN
+    IF objection IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = objection;
+    END IF;
+END $$;
+
 CREATE FUNCTION schedule(route text, routing_key text, body bytea, due_at timestamptz,
                          headers jsonb DEFAULT NULL, properties jsonb DEFAULT NULL,
                          key text DEFAULT NULL, action text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off
-SET jit = off AS $$
+SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     to_route integer := route_id(route);
     key_text text := coalesce(key, headers ->> 'x-delay-key');
     key_bytes bytea;
     key_action text := lower(trim(coalesce(action, headers ->> 'x-delay-action')));
     routing_bytes bytea := convert_to(routing_key, 'UTF8');
+    new_due_ms bigint;
 BEGIN
+    IF key_text IS NULL AND key_action IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'action needs a key';
+    ELSIF key_action = 'cancel' THEN
+        PERFORM cancel(route, key_text);
+        RETURN;
+    ELSIF key_action = 'done' THEN
+        PERFORM done(route, key_text);
+        RETURN;
+    END IF;
+    PERFORM check_content(routing_bytes, body, headers, properties);
+    new_due_ms := checked_due_ms(due_at);
     IF key_text IS NOT NULL THEN
         key_bytes := checked_key(key_text);
         key_action := coalesce(key_action, 'replace');
-        IF key_action = 'cancel' THEN
-            PERFORM cancel(route, key_text);
-            RETURN;
-        ELSIF key_action = 'done' THEN
-            PERFORM done(route, key_text);
-            RETURN;
-        ELSIF key_action NOT IN ('replace', 'if-new') THEN
-            RAISE invalid_parameter_value USING
-                MESSAGE = format('action must be replace, if-new, cancel or done, not %L', key_action);
-        ELSIF NOT make_way(to_route, key_bytes, key_action) THEN
+        IF NOT make_way(to_route, key_bytes, key_action) THEN
             RETURN;
         END IF;
-    ELSIF key_action IS NOT NULL THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'action needs a key';
-    END IF;
-    IF routing_bytes IS NULL OR octet_length(routing_bytes) > 255 THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'routing_key must be 0 to 255 bytes';
-    END IF;
-    IF body IS NULL OR octet_length(body) > 134217728 THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'body must be 0 bytes to 128 MB';
     END IF;
     INSERT INTO outbox (due_ms, received_ms, route, action, key, routing_key, json_headers,
                         json_properties, body)
-    VALUES (checked_due_ms(due_at), epoch_ms(clock_timestamp()), to_route, key_action, key_bytes,
-            routing_bytes, checked_object('headers', headers),
-            checked_object('properties', schedule.properties), schedule.body);
+    VALUES (new_due_ms, epoch_ms(clock_timestamp()), to_route, key_action, key_bytes, routing_bytes,
+            headers, schedule.properties, schedule.body);
 END $$;
 
 CREATE FUNCTION schedule(route text, routing_key text, body text, due_at timestamptz,
@@ -227,7 +256,8 @@ FROM (
     UNION ALL
     SELECT route, first_id, 'outbox', due_ms, received_ms, key, routing_key, properties, body, 0
     FROM outbox
-    WHERE action IS NULL OR action NOT IN ('done', 'remember')
+    WHERE (action IS NULL OR action NOT IN ('done', 'remember'))
+        AND coalesce(origin, -seq) NOT IN (SELECT id FROM superseded)
 ) m
 JOIN route r ON r.id = m.route
 CROSS JOIN installation i;

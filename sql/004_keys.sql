@@ -11,42 +11,41 @@ BEGIN
     ON CONFLICT (key, route) DO UPDATE SET expires_ms = until_ms, done = true;
 END $$;
 
--- Removes a key's stored messages, and returns their positions.
-CREATE FUNCTION withdraw_stored(of_route integer, of_key bytea)
+-- Removes what a replace, cancel or done supersedes, and returns the positions of stored messages.
+-- A stored message still counts as such while `reschedule` has it in the outbox. For a header, so
+-- does all that SQL committed before the header was read.
+CREATE FUNCTION withdraw(of_route integer, of_key bytea, from_header boolean, until_ms bigint)
 RETURNS TABLE (gone_fire_ms bigint, gone_id bigint)
 LANGUAGE plpgsql AS $$
 DECLARE
-    place tid;
+    earlier record;
 BEGIN
-    FOR place, gone_fire_ms, gone_id IN
-        SELECT ctid, fire_ms, id FROM message WHERE key = of_key AND route + 0 = of_route
-    LOOP
-        DELETE FROM message WHERE ctid = (
-            SELECT ctid FROM message WHERE ctid = place AND NOT claimed FOR UPDATE SKIP LOCKED);
-        IF FOUND THEN
-            RETURN NEXT;
-        ELSE
-            INSERT INTO superseded VALUES (gone_id, of_route, of_key) ON CONFLICT DO NOTHING;
-        END IF;
-    END LOOP;
-END $$;
-
--- What SQL committed before a header's action was read counts as earlier than that action.
-CREATE FUNCTION withdraw_waiting(of_route integer, of_key bytea, until_ms bigint) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    waiting record;
-BEGIN
-    FOR waiting IN SELECT ctid, action, coalesce(origin, -seq) AS id FROM outbox
+    -- One snapshot of both tables, or a `reschedule` could carry the message past this.
+    FOR earlier IN
+        SELECT ctid, fire_ms, id, NULL AS action FROM message
         WHERE key = of_key AND route + 0 = of_route
+        UNION ALL
+        SELECT ctid, NULL, coalesce(origin, -seq), action FROM outbox
+        WHERE key = of_key AND route + 0 = of_route
+            AND (from_header OR action = 'restore' AND origin IS NOT NULL)
     LOOP
-        IF waiting.action IN ('done', 'remember') THEN
+        IF earlier.action IN ('done', 'remember') THEN
             PERFORM remember_done(of_route, of_key, until_ms);
         END IF;
-        DELETE FROM outbox WHERE ctid = (
-            SELECT ctid FROM outbox WHERE ctid = waiting.ctid FOR UPDATE SKIP LOCKED);
+        IF earlier.fire_ms IS NULL THEN
+            DELETE FROM outbox WHERE ctid = (
+                SELECT ctid FROM outbox WHERE ctid = earlier.ctid FOR UPDATE SKIP LOCKED);
+        ELSE
+            DELETE FROM message WHERE ctid = (
+                SELECT ctid FROM message WHERE ctid = earlier.ctid AND NOT claimed
+                FOR UPDATE SKIP LOCKED);
+        END IF;
         IF NOT FOUND THEN
-            INSERT INTO superseded VALUES (waiting.id, of_route, of_key) ON CONFLICT DO NOTHING;
+            INSERT INTO superseded VALUES (earlier.id, of_route, of_key) ON CONFLICT DO NOTHING;
+        ELSIF earlier.fire_ms IS NOT NULL THEN
+            gone_fire_ms := earlier.fire_ms;
+            gone_id := earlier.id;
+            RETURN NEXT;
         END IF;
     END LOOP;
 END $$;
@@ -77,10 +76,11 @@ BEGIN
     RETURN EXISTS (SELECT FROM finished_key WHERE key = of_key AND route = of_route
                    AND expires_ms + 0 > now_ms AND (done OR if_new))
         OR if_new AND (
-            EXISTS (SELECT FROM message m WHERE key = of_key AND route + 0 = of_route
-                    AND (SELECT true FROM superseded s WHERE s.id = m.id) IS NULL)
-            OR from_header AND EXISTS (
-                SELECT FROM outbox WHERE key = of_key AND route + 0 = of_route))
+            EXISTS (SELECT FROM message WHERE key = of_key AND route + 0 = of_route
+                    AND NOT is_superseded(id))
+            OR EXISTS (SELECT FROM outbox WHERE key = of_key AND route + 0 = of_route
+                       AND (from_header OR action = 'restore')
+                       AND NOT is_superseded(coalesce(origin, -seq))))
         OR EXISTS (SELECT FROM outbox WHERE key = of_key AND route + 0 = of_route
                    AND action = 'remember');
 END $$;
@@ -127,11 +127,10 @@ BEGIN
         wanted := r.action;
         IF r.seq IS NOT NULL THEN
             wanted := take_waiting(r.route, r.txid::text::xid8, r.seq);
-        ELSIF wanted <> 'if-new' THEN
-            PERFORM withdraw_waiting(r.route, r.key, now_ms + r.memory_ms);
         END IF;
         IF wanted IN ('replace', 'cancel', 'done') THEN
-            RETURN QUERY SELECT 'withdrawn', r.route::bigint, w.* FROM withdraw_stored(r.route, r.key) w;
+            RETURN QUERY SELECT 'withdrawn', r.route::bigint, w.*
+                FROM withdraw(r.route, r.key, r.seq IS NULL, now_ms + r.memory_ms) w;
         END IF;
         IF wanted IN ('done', 'remember') THEN
             PERFORM remember_done(r.route, r.key, now_ms + r.memory_ms);

@@ -61,16 +61,18 @@ BEGIN
         END IF;
     END LOOP;
 
-    FOR r IN SELECT route, name, size, max(id) AS id, max(timeout_ms) AS timeout_ms,
-                    max(memory_ms) AS memory_ms
+    FOR r IN SELECT route, name, size, min(id) AS least_id, max(id) AS id,
+                    max(timeout_ms) AS timeout_ms, max(memory_ms) AS memory_ms
         FROM unnest(routes, names, sizes, ids, timeouts, memories)
             g(route, name, size, id, timeout_ms, memory_ms)
         GROUP BY route, name, size
     LOOP
         SELECT * INTO known FROM message_group WHERE name = r.name AND route = r.route;
         CONTINUE WHEN known.digests IS NOT NULL OR known.size <> r.size;
-        SELECT count(*), max(fire_ms) AS fire_ms INTO present FROM member
+        SELECT count(*), max(fire_ms) AS fire_ms, max(id) AS id INTO present FROM member
         WHERE group_name = r.name AND route = r.route;
+        -- Repeats alone do not put off the time-out.
+        CONTINUE WHEN present.id < r.least_id;
         IF present.count < r.size THEN
             UPDATE message_group SET expires_ms = greatest(present.fire_ms, now_ms) + r.timeout_ms
             WHERE name = r.name AND route = r.route;
