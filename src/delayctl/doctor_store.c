@@ -93,7 +93,7 @@ static void check_daemon(struct doctor *doctor)
 
 static void check_route(struct doctor *doctor, const struct admin_route *route)
 {
-    const struct admin_counts *counts = &route->counts;
+    const struct headcount *counts = &route->counts;
     doctor->route = route->name;
     doctor->check = "messages";
     if (counts->failed)
@@ -102,9 +102,9 @@ static void check_route(struct doctor *doctor, const struct admin_route *route)
     if (!route->name || (route->state == ADMIN_ROUTE_RETIRED && !admin_pending(counts)))
         return;
     const char *wait = health_wait(route, &doctor->daemon);
-    if (counts->overdue_ms > LATE_MS)
+    if (route->overdue_ms > LATE_MS)
         doctor_report(doctor, VERDICT_WARNING, health_remedy(wait ? wait : ""),
-                      "the first in line is %s overdue (%s)", display_span(counts->overdue_ms).text,
+                      "the first in line is %s overdue (%s)", display_span(route->overdue_ms).text,
                       wait ? wait : "cause unknown");
     else if (route->paused || route->state != ADMIN_ROUTE_CONFIGURED)
         doctor_report(doctor, VERDICT_WARNING, health_remedy(wait), "the route is %s, with %s",

@@ -33,7 +33,7 @@ static json_t *intake_length(struct command *command, const char *route, json_t 
 static void add_route(struct command *command, const struct admin_route *route,
                       const struct admin_daemon *daemon, json_t *status)
 {
-    const struct admin_counts *counts = &route->counts;
+    const struct headcount *counts = &route->counts;
     if (!route->name) {
         json_object_set_new(status, "failed_without_route", json_integer(counts->failed));
         return;
@@ -47,7 +47,7 @@ static void add_route(struct command *command, const struct admin_route *route,
                   (json_int_t)counts->failed);
     json_t *entry = json_pack("{ss sb ss? sI so}", "state", state_names[route->state], "paused",
                               route->paused, "waiting", health_wait(route, daemon),
-                              "oldest_overdue_ms", (json_int_t)counts->overdue_ms, "held", held);
+                              "oldest_overdue_ms", (json_int_t)route->overdue_ms, "held", held);
     json_object_set_new(json_object_get(status, "routes"), route->name, allocated(entry));
 }
 

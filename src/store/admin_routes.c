@@ -40,61 +40,26 @@ struct admin_route *admin_find_route(const struct admin_routes *routes, struct b
     return NULL;
 }
 
-static struct admin_value ids_of(const struct admin_route *routes, size_t count,
-                                 struct admin_array *ids)
-{
-    for (size_t i = 0; i < count; i++)
-        admin_array_add_number(ids, routes[i].id);
-    return admin_numbers(ids);
-}
-
-/* A statement for each route, so that a large one gets a parallel plan of its own. */
-static bool count_by_primary_key(struct admin *admin, struct admin_route *route, int64_t now_ms,
-                                 struct error *error)
-{
-    static const char sql[] =
-        "SELECT waiting.count, (SELECT count(*) FROM message WHERE route = $1),"
-        " (SELECT count(*) FROM failure WHERE route = $1),"
-        " greatest(0, $2 - waiting.first_ms,"
-        "  (SELECT $2 - due_ms FROM message WHERE route = $1 AND fire_ms <= $2"
-        "   ORDER BY fire_ms, id LIMIT 1))"
-        " FROM (SELECT count(*), min(due_ms) AS first_ms FROM outbox"
-        "  WHERE route = $1 AND " ADMIN_OUTBOX_IS_MESSAGE ") waiting";
-    PGresult *result =
-        admin_query(admin, sql, ADMIN_VALUES(admin_number(route->id), admin_number(now_ms)), error);
-    if (!result)
-        return false;
-    struct answer cells = {result, 0, 0};
-    route->counts.outbox = answer_number(&cells);
-    route->counts.store = answer_number(&cells);
-    route->counts.failed = answer_number(&cells);
-    route->counts.overdue_ms = answer_number(&cells);
-    PQclear(result);
-    return true;
-}
-
 bool admin_count_routes(struct admin *admin, struct admin_route *routes, size_t count,
                         int64_t now_ms, struct error *error)
 {
-    /* These have no index by route, so each is read once for all routes. */
-    static const char sql[] =
-        "SELECT tiered, grouped, fed FROM unnest($1) WITH ORDINALITY r (route, place)"
-        " LEFT JOIN (SELECT route, sum(count) AS tiered FROM bundle GROUP BY 1) b USING (route)"
-        " LEFT JOIN (SELECT route, count(*) AS grouped FROM member GROUP BY 1) m USING (route)"
-        " LEFT JOIN (SELECT route, count(*) AS fed FROM fed GROUP BY 1) f USING (route)"
-        " ORDER BY place";
-    struct admin_array ids = {0};
-    PGresult *result = admin_query(admin, sql, ADMIN_VALUES(ids_of(routes, count, &ids)), error);
-    buffer_free(&ids.encoded);
-    bool counted = result != NULL;
-    for (size_t i = 0; counted && i < count; i++) {
-        struct answer cells = {result, (int)i, 0};
-        counted = count_by_primary_key(admin, &routes[i], now_ms, error);
-        routes[i].counts.tiers = answer_number(&cells);
-        routes[i].counts.store += answer_number(&cells);
-        routes[i].counts.plugin = answer_number(&cells);
+    static const char overdue[] =
+        "SELECT greatest(0,"
+        " (SELECT $2 - min(due_ms) FROM outbox WHERE route = $1 AND " ADMIN_OUTBOX_IS_MESSAGE "),"
+        " (SELECT $2 - due_ms FROM message WHERE route = $1 AND fire_ms <= $2"
+        "  ORDER BY fire_ms, id LIMIT 1))";
+    struct headcount *census;
+    size_t census_count;
+    if (!census_take(admin->connection, &census, &census_count, error))
+        return error_set(error, "PostgreSQL: %s", error->text);
+    bool counted = true;
+    for (struct admin_route *route = routes; counted && route < routes + count; route++) {
+        route->counts = census_of(census, census_count, (int)route->id);
+        counted =
+            admin_ask(admin, overdue, ADMIN_VALUES(admin_number(route->id), admin_number(now_ms)),
+                      &route->overdue_ms, error);
     }
-    PQclear(result);
+    free(census);
     return counted;
 }
 
@@ -102,8 +67,10 @@ bool admin_count_tiered(struct admin *admin, const struct admin_route *routes, s
                         int64_t *tiered, struct error *error)
 {
     struct admin_array ids = {0};
+    for (size_t i = 0; i < count; i++)
+        admin_array_add_number(&ids, routes[i].id);
     bool counted = admin_ask(admin, "SELECT sum(count) FROM bundle WHERE route = ANY ($1)",
-                             ADMIN_VALUES(ids_of(routes, count, &ids)), tiered, error);
+                             ADMIN_VALUES(admin_numbers(&ids)), tiered, error);
     buffer_free(&ids.encoded);
     return counted;
 }
@@ -124,7 +91,7 @@ json_t *admin_plugin_loads(struct admin *admin, struct error *error)
     return loads;
 }
 
-int64_t admin_pending(const struct admin_counts *counts)
+int64_t admin_pending(const struct headcount *counts)
 {
     return counts->outbox + counts->tiers + counts->store + counts->plugin;
 }

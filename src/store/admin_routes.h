@@ -5,6 +5,7 @@
 #include <jansson.h>
 
 #include "store/admin_query.h"
+#include "store/census.h"
 
 enum {
     /* Stands for failures that belong to no known route. */
@@ -17,22 +18,16 @@ enum admin_route_state {
     ADMIN_ROUTE_RETIRED
 };
 
-struct admin_counts {
-    int64_t outbox;
-    int64_t tiers;
-    int64_t store; /* incomplete groups too */
-    int64_t plugin;
-    int64_t failed;
-    int64_t overdue_ms; /* the age of the first in line; 0 if its turn has not come */
-};
-
 struct admin_route {
     int64_t id;
     const char *name;   /* NULL for ADMIN_NO_ROUTE */
     const char *intake; /* NULL until a daemon has run the route */
     enum admin_route_state state;
     bool paused;
-    struct admin_counts counts; /* once admin_count_routes() has run */
+
+    /* Once admin_count_routes() has run. */
+    struct headcount counts;
+    int64_t overdue_ms; /* the age of the first in line; 0 if its turn has not come */
 };
 
 /* By name, with ADMIN_NO_ROUTE last. All zeros is none. */
@@ -59,7 +54,7 @@ bool admin_count_tiered(struct admin *admin, const struct admin_route *routes, s
 json_t *admin_plugin_loads(struct admin *admin, struct error *error);
 
 /* All that is counted but the failed. */
-int64_t admin_pending(const struct admin_counts *counts);
+int64_t admin_pending(const struct headcount *counts);
 
 bool admin_set_paused(struct admin *admin, int64_t route, bool paused, struct error *error);
 bool admin_set_retired(struct admin *admin, int64_t route, struct error *error);
