@@ -193,6 +193,9 @@ static void take_entries(struct ini_cfgobj *parsed, size_t index, struct ini_sec
 static bool parse_tidy(struct buffer *tidy, const char *path, struct ini_file *file,
                        struct error *error)
 {
+    /* Most likely a write that failed. Taken as the defaults, it would stop every route. */
+    if (!file->section_count)
+        return error_set(error, "%s: the file is empty: it has no [section]", path);
     struct ini_cfgobj *parsed = NULL;
     struct ini_cfgfile *source = NULL;
     int status = ini_config_create(&parsed);
@@ -215,8 +218,8 @@ bool ini_read(const char *path, struct ini_file *file, struct error *error)
     *file = (struct ini_file){0};
     char *text = text_file_read(path, MEGABYTE, error);
     struct buffer tidy = {0};
-    bool read = text && tidy_text(text, path, file, &tidy, error) &&
-                (!file->section_count || parse_tidy(&tidy, path, file, error));
+    bool read =
+        text && tidy_text(text, path, file, &tidy, error) && parse_tidy(&tidy, path, file, error);
     buffer_free(&tidy);
     free(text);
     return read;

@@ -5,9 +5,9 @@
 #include "core/units.h"
 #include "support.h"
 
-START_TEST(an_empty_file_gives_the_defaults)
+START_TEST(every_setting_has_a_default)
 {
-    struct config *config = must_load("");
+    struct config *config = must_load("[delayd]");
     ck_assert_str_eq(config->name, "delayd");
     ck_assert_uint_eq(config->tiers.count, 2);
     ck_assert_int_eq(config->tiers.ms[1], DAY_MS);
@@ -132,7 +132,7 @@ START_TEST(the_environment_wins)
 
     struct error error;
     setenv("DELAYD_LISTEN", "9672", 1);
-    ck_assert_ptr_null(try_load("", &error));
+    ck_assert_ptr_null(try_load("[delayd]", &error));
     ck_assert_ptr_eq(strstr(error.text, "DELAYD_LISTEN: \"9672\" is not"), error.text);
 }
 
@@ -196,7 +196,7 @@ START_TEST(a_new_password_in_the_same_file_means_new_connections)
 const char *add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, scratch_enter, scratch_leave);
-    tcase_add_test(tests, an_empty_file_gives_the_defaults);
+    tcase_add_test(tests, every_setting_has_a_default);
     tcase_add_loop_test(tests, the_way_of_typing_makes_no_difference, 0, COUNT_OF(typed));
     tcase_add_loop_test(tests, broker_urls_keep_their_passwords_and_never_print_them, 0,
                         COUNT_OF(urls));

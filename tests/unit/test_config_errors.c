@@ -18,6 +18,7 @@ static const char *const refused[][2] = {
     {DELAYD "capacity = 1", ":2: unknown setting \"capacity\" here: capacity belongs in [plugin]"},
     {POSTGRES "uri = secret", "did you mean url?"},
     {DELAYD "name = a\ntiers =\nNAME = b", ":4: name is already set on line 2"},
+    {"", "the file is empty"},
     {"[ampq]", ":1: unknown section [ampq]: did you mean [amqp]?"},
     {"[route.orders]", "did you mean [route NAME]?"},
     {"[delayd x]", "did you mean [delayd]?"},
