@@ -4,12 +4,16 @@
 CREATE VIEW lock_key AS
 SELECT 1684368505 AS class, 'installation'::regclass::oid::integer AS object;
 
-CREATE VIEW lock_holder AS
-SELECT l.pid
+-- A daemon that has had to stand by shows it with a shared lock, of the class before.
+CREATE VIEW daemon_lock AS
+SELECT l.pid, l.classid = k.class::oid AS leads
 FROM pg_locks l
-JOIN lock_key k ON l.classid = k.class::oid AND l.objid = k.object::oid AND l.objsubid = 2
-WHERE l.locktype = 'advisory' AND l.granted
+JOIN lock_key k ON l.classid IN (k.class::oid, (k.class - 1)::oid) AND l.objid = k.object::oid
+WHERE l.locktype = 'advisory' AND l.objsubid = 2 AND l.granted
     AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database());
+
+CREATE VIEW lock_holder AS
+SELECT pid FROM daemon_lock WHERE leads;
 
 -- The server's idle time-outs miss a daemon that fell silent in the middle of a request, so a
 -- standby ends that session itself.
@@ -19,6 +23,7 @@ BEGIN
     IF (SELECT pg_try_advisory_lock(class, object) FROM lock_key) THEN
         RETURN true;
     END IF;
+    PERFORM pg_try_advisory_lock_shared(class - 1, object) FROM lock_key;
     PERFORM pg_terminate_backend(a.pid)
     FROM lock_holder h, pg_stat_get_activity(h.pid) a
     WHERE a.usesysid = (SELECT oid FROM pg_roles WHERE rolname = current_user)

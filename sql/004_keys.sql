@@ -86,12 +86,14 @@ BEGIN
 END $$;
 
 -- Applies keyed messages and actions in order. Those with a `seq` come from the outbox. Reports
--- each that was not stored, as 'left' or 'aside', and each stored message that was 'withdrawn'.
+-- each that was not stored, as 'left', 'aside' or, if it came with a reason, 'failed'; and each
+-- stored message that was 'withdrawn'.
 CREATE FUNCTION apply_keyed(
     routes bigint[], fires bigint[], ids bigint[], dues bigint[], receipts bigint[],
     routing_keys bytea[], encoded bytea[], bodies bytea[], first_ids bigint[], rechecks bigint[],
-    keys bytea[], actions text[], txids bigint[], seqs bigint[], memories bigint[], now_ms bigint)
-RETURNS TABLE (outcome text, of_route bigint, of_fire_ms bigint, of_id bigint)
+    keys bytea[], actions text[], txids bigint[], seqs bigint[], memories bigint[], reasons text[],
+    now_ms bigint)
+RETURNS TABLE (outcome text, of_route bigint, of_fire_ms bigint, of_id bigint, why text)
 LANGUAGE plpgsql AS $$
 DECLARE
     r record;
@@ -105,7 +107,8 @@ BEGIN
                    unnest(routing_keys) AS routing_key, unnest(encoded) AS properties,
                    unnest(bodies) AS body, unnest(first_ids) AS first_id,
                    unnest(rechecks) AS recheck_ms, unnest(keys) AS key, unnest(actions) AS action,
-                   unnest(txids) AS txid, unnest(seqs) AS seq, unnest(memories) AS memory_ms
+                   unnest(txids) AS txid, unnest(seqs) AS seq, unnest(memories) AS memory_ms,
+                   unnest(reasons) AS reason
         ), judged AS MATERIALIZED (
             SELECT g.*, g.seq IS NULL AND g.action IN ('replace', 'if-new')
                 AND g.key NOT IN (SELECT k FROM unnest(keys) k GROUP BY k HAVING count(*) > 1)
@@ -128,8 +131,15 @@ BEGIN
         IF r.seq IS NOT NULL THEN
             wanted := take_waiting(r.route, r.txid::text::xid8, r.seq);
         END IF;
+        IF r.reason IS NOT NULL AND wanted NOT IN ('gone', 'aside') THEN
+            wanted := 'failed';
+            INSERT INTO failure (route, id, due_ms, received_ms, first_id, reason, key, routing_key,
+                                 properties, body)
+            VALUES (r.route, r.id, r.due_ms, r.received_ms, r.first_id, r.reason, r.key,
+                    r.routing_key, r.properties, r.body);
+        END IF;
         IF wanted IN ('replace', 'cancel', 'done') THEN
-            RETURN QUERY SELECT 'withdrawn', r.route::bigint, w.*
+            RETURN QUERY SELECT 'withdrawn', r.route::bigint, w.*, NULL
                 FROM withdraw(r.route, r.key, r.seq IS NULL, now_ms + r.memory_ms) w;
         END IF;
         IF wanted IN ('done', 'remember') THEN
@@ -145,7 +155,8 @@ BEGIN
             VALUES (r.route, r.fire_ms, r.id, r.due_ms, r.received_ms, r.first_id, r.recheck_ms,
                     r.key, r.routing_key, r.properties, r.body);
         ELSE
-            outcome := CASE wanted WHEN 'aside' THEN 'aside' ELSE 'left' END;
+            outcome := CASE WHEN wanted IN ('aside', 'failed') THEN wanted ELSE 'left' END;
+            why := r.reason;
             of_route := r.route;
             of_fire_ms := r.fire_ms;
             of_id := r.id;

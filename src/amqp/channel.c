@@ -11,7 +11,9 @@
 enum {
     FIRST_PAUSE_MS = 10,
     LONGEST_PAUSE_MS = 2000,
-    STABLE_MS = 5000
+    STABLE_MS = 5000,
+    /* Keeps a full queue from making its channel reopen all the time. */
+    UNSPOILT_MS = 200
 };
 
 enum channel_state {
@@ -40,6 +42,7 @@ struct channel {
     void *owner;
     enum channel_state state;
     bool freed;
+    bool spoilt;
     uint16_t number;
     unsigned unanswered;
     uint64_t published;
@@ -102,6 +105,7 @@ static void open_channel(void *owner)
     channel->state = CHANNEL_SETTING_UP;
     channel->unanswered = 0;
     channel->published = 0;
+    channel->spoilt = false;
     channel_call(channel, AMQP_CHANNEL_OPEN_METHOD, &(amqp_channel_open_t){0});
 }
 
@@ -190,6 +194,8 @@ static void receive_answer(struct channel *channel, const amqp_method_t *method)
 static void receive_confirm(struct channel *channel, uint64_t tag, bool multiple, bool taken)
 {
     channel->pause_ms = 0;
+    if (!taken && clock_monotonic_ms() - channel->opened_ms >= UNSPOILT_MS)
+ channel->spoilt = true;
     if (channel->handlers->on_confirm)
         channel->handlers->on_confirm(channel->owner, multiple ? 1 : tag,
                                       multiple && tag == 0 ? channel->published : tag, taken);
@@ -319,6 +325,11 @@ bool channel_is_settled(const struct channel *channel)
 bool channel_is_open(const struct channel *channel)
 {
     return channel && (channel->state == CHANNEL_SETTING_UP || channel->state == CHANNEL_READY);
+}
+
+bool channel_is_spoilt(const struct channel *channel)
+{
+ return channel_is_ready(channel) && channel->spoilt;
 }
 
 void channel_call(struct channel *channel, uint32_t method, void *request)

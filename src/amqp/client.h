@@ -52,6 +52,9 @@ void link_close(struct link *link);
 bool link_is_up(const struct link *link);
 bool link_is_blocked(const struct link *link);
 
+/* How long it is since the broker was last heard on it, logged in. Paused time does not count. */
+int64_t link_silence_ms(const struct link *link);
+
 /* Up, not blocked, and without too much still to be written. */
 bool link_has_room(const struct link *link);
 
@@ -99,6 +102,10 @@ bool channel_is_ready(const struct channel *channel);
 
 /* Ready, with every call answered. */
 bool channel_is_settled(const struct channel *channel);
+
+/* It has been refused a publish, and should be replaced once nothing is unconfirmed on it. A channel
+ * that first uses a quorum queue while its leader is away can go on being refused for good. */
+bool channel_is_spoilt(const struct channel *channel);
 
 /* Sends a method that has an answer. Calls need not wait for each other. */
 void channel_call(struct channel *channel, uint32_t method, void *request);

@@ -35,6 +35,7 @@ struct link {
     int64_t pause_ms;
     int64_t up_since_ms;
     int64_t heard_ms;
+    int64_t worked_ms; /* `heard_ms` when it last went down, or when it was made */
     struct timer *timer;
     struct dial *dial;
     struct bufferevent *stream;

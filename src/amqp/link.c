@@ -79,8 +79,10 @@ static void go_down(struct link *link, struct closure *closure)
     bool for_good = link->state == LINK_CLOSING || link->state == LINK_CLOSED;
     closure->whole_link = true;
     error_format(&closure->why, "%s: %s", link_node(link)->label, closure->why.text);
-    hang_up(link);
-    link->state = for_good ? LINK_CLOSED : LINK_WAITING;
+    if (was_up)
+ link->worked_ms = link->heard_ms;
+ hang_up(link);
+ link->state = for_good ? LINK_CLOSED : LINK_WAITING;
     if (!for_good) {
         if (was_up && clock_monotonic_ms() - link->up_since_ms >= STABLE_MS)
             link->pause_ms = 0;
@@ -88,7 +90,7 @@ static void go_down(struct link *link, struct closure *closure)
         timer_within_ms(link->timer,
                         backoff_next_ms(&link->pause_ms, FIRST_PAUSE_MS, LONGEST_PAUSE_MS));
     }
-    channels_lose(link, closure);
+    channels_lose(link, for_good ? NULL : closure);
     if (!for_good && link->handlers->on_down)
         link->handlers->on_down(link->owner, closure, was_up);
 }
@@ -263,6 +265,7 @@ struct link *link_new(struct event_base *base, struct config *config, int node, 
     link->base = base;
     link->config = config_retain(config);
     link->wanted_node = node;
+ link->worked_ms = clock_monotonic_ms();
     link->purpose = xstrdup(purpose);
     link->handlers = handlers ? handlers : &no_handlers;
     link->owner = owner;
@@ -304,6 +307,13 @@ bool link_is_up(const struct link *link)
 bool link_is_blocked(const struct link *link)
 {
     return link->blocked;
+}
+
+int64_t link_silence_ms(const struct link *link)
+{
+    if (link->state != LINK_UP)
+        return clock_monotonic_ms() - link->worked_ms;
+    return link->paused ? 0 : clock_monotonic_ms() - link->heard_ms;
 }
 
 bool link_has_room(const struct link *link)

@@ -16,6 +16,7 @@
 enum {
     BEAT_MS = 100,
     STALL_MS = 100,
+    CLOCK_STEP_MS = 500,
     WORKERS_MS = 500
 };
 
@@ -29,6 +30,7 @@ struct daemon {
     struct tenure *tenure;
     struct timer *beat;
     int64_t beaten_ms;
+    int64_t wall_offset_ms; /* from the monotonic clock */
     uint64_t watchdog_us;
     int64_t watchdog_fed_ms;
     struct error status_line; /* as systemd was last told */
@@ -61,6 +63,20 @@ static void tell_status(struct daemon *daemon)
     daemon->status_line = line;
 }
 
+/* Monotonic time is read on both sides, so that a pause in between is not taken for a step. */
+static void notice_clock_step(struct daemon *daemon)
+{
+    int64_t before_ms = clock_monotonic_ms();
+    int64_t offset_ms = clock_wall_ms() - before_ms;
+    if (clock_monotonic_ms() - before_ms > 1)
+        return;
+    int64_t step_ms = offset_ms - daemon->wall_offset_ms;
+    if (daemon->wall_offset_ms && imaxabs(step_ms) >= CLOCK_STEP_MS)
+        log_warning("the clock has stepped %s by %jd ms; due times follow it",
+                    step_ms > 0 ? "forward" : "back", imaxabs(step_ms));
+    daemon->wall_offset_ms = offset_ms;
+}
+
 static void on_beat(void *owner)
 {
     struct daemon *daemon = owner;
@@ -76,8 +92,9 @@ static void on_beat(void *owner)
         sd_notify(0, "WATCHDOG=1");
         daemon->watchdog_fed_ms = now_ms;
     }
-    tell_status(daemon);
-    log_tick();
+    notice_clock_step(daemon);
+ tell_status(daemon);
+ log_tick();
     daemon->beaten_ms = now_ms;
     timer_within_ms(daemon->beat, BEAT_MS);
 }

@@ -20,7 +20,10 @@ enum {
     FIRST_PAUSE_MS = 100,
     LONGEST_PAUSE_MS = 1000,
     ASK_MS = 200,
-    DRAIN_STEP_MS = 2,
+    /* Without the broker for this long, it gives a standby the chance to do better. */
+ CUT_OFF_MS = 6000,
+ YIELD_MS = 2000,
+ DRAIN_STEP_MS = 2,
     DRAIN_MS = 8000
 };
 
@@ -48,6 +51,7 @@ struct tenure {
     struct engine *engine;
     bool leaving; /* to connect afresh, or to stop */
     bool stopping;
+ bool yielding;
     int64_t drain_until_ms;
 };
 
@@ -62,7 +66,8 @@ static void drop(struct tenure *tenure)
     tenure->attempt = NULL;
     tenure->store = NULL;
     tenure->engine = NULL;
-    tenure->metrics->role = tenure->stopping ? ROLE_STOPPING : ROLE_CONNECTING;
+ tenure->yielding = false;
+ tenure->metrics->role = tenure->stopping ? ROLE_STOPPING : ROLE_CONNECTING;
     timer_stop(tenure->timer);
 }
 
@@ -107,6 +112,30 @@ static void on_term(void *owner, const struct job *job)
     tenure->metrics->role = ROLE_ACTIVE;
     tenure->engine = engine_new(tenure->base, tenure->config, tenure->metrics, tenure->store,
                                 control_term(job));
+    timer_within_ms(tenure->timer, ASK_MS);
+}
+
+static void on_standby_sought(void *owner, const struct job *job)
+{
+    struct tenure *tenure = owner;
+    tenure->yielding = control_has_standby(job);
+    timer_within_ms(tenure->timer, tenure->yielding ? 0 : ASK_MS);
+}
+
+static void review_term(struct tenure *tenure)
+{
+    if (engine_cut_off_ms(tenure->engine) < CUT_OFF_MS) {
+        tenure->yielding = false;
+        timer_within_ms(tenure->timer, ASK_MS);
+    } else if (tenure->yielding) {
+        log_warning("the broker is out of reach, so stepping back for the standby to try");
+        drop(tenure);
+        timer_within_ms(tenure->timer, YIELD_MS);
+    } else {
+        struct job *job = job_new(on_standby_sought, tenure);
+        control_find_standby(job);
+        store_submit(tenure->store, job);
+    }
 }
 
 static void on_answer(void *owner, const struct job *job)
@@ -187,7 +216,9 @@ static void step(void *owner)
         timer_within_ms(tenure->timer, DRAIN_STEP_MS);
     } else if (tenure->stopping) {
         tenure->ended(tenure->owner, EXIT_SUCCESS);
-    } else if (tenure->store) {
+    } else if (tenure->engine) {
+ review_term(tenure);
+ } else if (tenure->store) {
         struct job *job = job_new(on_answer, tenure);
         control_try_lock(job);
         store_submit(tenure->store, job);

@@ -1,11 +1,16 @@
 #include "stages/claims.h"
 
+#include "runtime/clock.h"
 #include "runtime/timer.h"
 #include "stages/dispatch.h"
 #include "store/outcomes.h"
 
 enum {
-    ASIDE_MS = 100
+    ASIDE_MS = 100,
+    MOST_ASIDE = 256,
+    /* Going through dropped rows again holds up the route, so the pause grows with their number. */
+    DROPPED_PAUSE_US = 500000,
+    PAUSE_US_PER_DROPPED = 200
 };
 
 struct claims {
@@ -14,6 +19,10 @@ struct claims {
     bool busy;
     struct message_list aside; /* held by a caller's open transaction, or with news in the outbox */
     struct timer *retry;
+    /* Those that there was no room to keep are read again from the first. */
+    struct position first_dropped;
+    int64_t reread_us; /* 0 if none was dropped */
+    struct timer *reread;
 };
 
 static bool needs_claim(const struct message *message)
@@ -31,6 +40,37 @@ static void retry_aside(void *owner)
     }
 }
 
+static void reread_dropped(void *owner)
+{
+    struct claims *claims = owner;
+    int64_t wait_us = claims->reread_us - clock_monotonic_us();
+    if (wait_us > 0) {
+        timer_within_us(claims->reread, wait_us);
+        return;
+    }
+    claims->reread_us = 0;
+    route_rewind(claims->route, claims->first_dropped);
+}
+
+static void set_aside(struct claims *claims, struct message *message)
+{
+    struct route *route = claims->route;
+    if (claims->aside.count < MOST_ASIDE &&
+        claims->aside.cost_bytes + message_cost(message) <= route->window.budget_bytes / 8) {
+        message_list_append(&claims->aside, message);
+        timer_within_ms(claims->retry, ASIDE_MS);
+        return;
+    }
+    if (!claims->reread_us || position_before(message_position(message), claims->first_dropped))
+        claims->first_dropped = message_position(message);
+    if (!claims->reread_us) {
+        claims->reread_us = clock_monotonic_us() + DROPPED_PAUSE_US;
+        timer_within_us(claims->reread, DROPPED_PAUSE_US);
+    }
+    claims->reread_us += PAUSE_US_PER_DROPPED + (int64_t)(message->body.size / 64);
+    route_release(route, message);
+}
+
 static void on_answer(void *owner, const struct job *job)
 {
     struct claims *claims = owner;
@@ -46,8 +86,7 @@ static void on_answer(void *owner, const struct job *job)
         if (message->flags & FLAG_GONE) {
             route_release(route, message);
         } else if (message->flags & FLAG_LOCKED) {
-            message_list_append(&claims->aside, message);
-            timer_within_ms(claims->retry, ASIDE_MS);
+            set_aside(claims, message);
         } else {
             message->flags |= FLAG_CLAIMED;
             message_list_append(&kept, message);
@@ -63,6 +102,7 @@ struct claims *claims_new(struct route *route, struct message_list *line)
     struct claims *claims = xmalloc(sizeof *claims);
     *claims = (struct claims){.route = route, .line = line};
     claims->retry = timer_new(route->engine->base, retry_aside, claims);
+ claims->reread = timer_new(route->engine->base, reread_dropped, claims);
     return claims;
 }
 
@@ -70,6 +110,7 @@ void claims_free(struct claims *claims)
 {
     message_list_clear(&claims->aside);
     timer_free(claims->retry);
+timer_free(claims->reread);
     free(claims);
 }
 

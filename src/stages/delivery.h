@@ -7,7 +7,7 @@
 struct delivery *delivery_new(struct route *route);
 void delivery_free(struct delivery *delivery);
 
-/* Opens or closes the channel, as the route runs or stops. */
+/* Opens or closes the channel, as the route runs or stops, and replaces one that is spoilt. */
 void delivery_tick(struct delivery *delivery);
 
 /* Looks for the target, so that one that is missing is reported or declared before it is needed. */

@@ -1,5 +1,7 @@
 #include "stages/engine.h"
 
+#include <sys/param.h>
+
 #include "runtime/clock.h"
 #include "runtime/config.h"
 #include "runtime/log.h"
@@ -195,6 +197,11 @@ void engine_scan(struct engine *engine)
     engine->metrics->scans++;
     declare_again(engine);
     feed_scan(engine->feed);
+}
+
+int64_t engine_cut_off_ms(const struct engine *engine)
+{
+ return MAX(link_silence_ms(engine->consumer), link_silence_ms(engine->publisher));
 }
 
 bool engine_drain(struct engine *engine)

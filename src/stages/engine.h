@@ -55,6 +55,9 @@ void engine_free(struct engine *engine);
 void engine_reload(struct engine *engine, struct config *config);
 void engine_scan(struct engine *engine);
 
+/* How long the broker has been out of reach. */
+int64_t engine_cut_off_ms(const struct engine *engine);
+
 /* Starts nothing new. Call it again and again: it is true once all that was begun has finished
  * and the broker has said goodbye. */
 bool engine_drain(struct engine *engine);

@@ -9,6 +9,7 @@
 #include "runtime/clock.h"
 #include "stages/dispatch.h"
 #include "stages/marks.h"
+#include "stages/admission.h"
 #include "stages/source.h"
 #include "stages/stamp.h"
 #include "stages/topology.h"
@@ -121,7 +122,7 @@ static void place(void *owner, struct placement *placement, struct message *mess
     if (!(message->flags & FLAG_OWN)) {
         message = traces_remove(message, engine->config->name, message->flags & FLAG_REDELIVERED);
         stamp_apply(engine->stamp, message);
-        placement_admit(placement, intake->route, message);
+        admission_from_broker(placement, intake->route, message);
     } else if (marks_is_ping(message)) {
         placement_write_anyway(placement);
         message_list_append(&intake->pings, message);

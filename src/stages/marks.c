@@ -115,7 +115,7 @@ static int64_t gap_ms(const struct marks *marks, int64_t now_ms)
 void marks_tick(struct marks *marks, bool busy)
 {
     struct route *route = marks->route;
-    if (route->running != (marks->channel != NULL)) {
+    if (route->running != (marks->channel != NULL) || channel_is_spoilt(marks->channel)) {
         channel_free(marks->channel);
         marks->channel =
             route->running ? channel_new(route->engine->publisher, &handlers, marks) : NULL;

@@ -8,8 +8,7 @@
 #include "core/record.h"
 #include "core/units.h"
 #include "runtime/timer.h"
-#include "stages/placement.h"
-#include "store/pages.h"
+#include "stages/admission.h"
 
 #define NONE INT64_MAX
 #define PAGE_BYTES MEGABYTE
@@ -66,7 +65,7 @@ static void place_row(struct outbox *outbox, struct outbox_row *row, struct buff
         }
         row->view.properties = buffer_bytes(encoded);
     }
-    placement_drain(outbox->placement, outbox->route, row, readable ? NULL : error.text);
+    admission_from_outbox(outbox->placement, outbox->route, row, readable ? NULL : error.text);
 }
 
 static void on_page(void *owner, const struct job *job)

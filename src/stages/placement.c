@@ -2,9 +2,7 @@
  * did arrive after all, they are recognised by their ids when it returns. */
 #include "stages/placement.h"
 
-#include "core/batch.h"
 #include "core/place.h"
-#include "core/properties.h"
 #include "core/units.h"
 #include "runtime/clock.h"
 #include "runtime/log.h"
@@ -14,8 +12,6 @@
 
 #define PLACEMENT_BYTES (2 * MEGABYTE)
 #define ALL_PLACEMENTS_BYTES (8 * MEGABYTE)
-
-static const struct outbox_position from_broker;
 
 /* In `plain` and `keyed`, a message's `tag` is its route's id. */
 struct placement {
@@ -85,21 +81,9 @@ static void enrol(struct placement *placement, struct message *message)
 static void fail(struct placement *placement, struct route *route, struct message *message,
                  const char *reason)
 {
-    writes_failure(&placement->writes, route ? route->id : 0, message, reason);
-    if (route)
-        route->metrics->failed++;
+    writes_failure(&placement->writes, route->id, message, reason);
+ route_report_failure(route, message, reason);
     free(message);
-}
-
-void placement_refuse(struct placement *placement, struct route *route, struct message *message,
-                      const char *reason)
-{
-    enrol(placement, message);
-    if (!message->due_ms)
-        message->due_ms = message->received_ms;
-    log_warning("route %s: message %s failed: %s", route ? route->name : "(none)",
-                message_name(placement->engine->term.tag, message).text, reason);
-    fail(placement, route, message, reason);
 }
 
 static void store_plain(struct placement *placement, struct route *route, struct message *message)
@@ -130,9 +114,9 @@ static void place_plain(struct placement *placement, struct route *route, struct
 }
 
 static void store_keyed(struct placement *placement, struct route *route, struct message *message,
-                        const struct request *request, struct outbox_position origin)
+                        const struct request *request, struct outbox_position origin, const char *reason)
 {
-    message->key = request->key;
+ message->key = request->key;
     message->recheck_ms = request->recheck_ms;
     message->tag = (uint64_t)route->id;
     if (request->key.data == (const uint8_t *)request->digits) {
@@ -141,12 +125,12 @@ static void store_keyed(struct placement *placement, struct route *route, struct
         message = with_key;
     }
     writes_keyed(&placement->writes, route->id, message, request->action, origin,
-                 route->config->key_memory_ms);
+                 route->config->key_memory_ms, reason);
     message_list_append(&placement->keyed, message);
 }
 
 /* What comes from the outbox is in PostgreSQL already, so it stays there and can be listed. */
-static void accept_message(struct placement *placement, struct route *route, struct message *message,
+void placement_accept(struct placement *placement, struct route *route, struct message *message,
                    const struct request *request, struct outbox_position origin)
 {
     enrol(placement, message);
@@ -154,8 +138,8 @@ static void accept_message(struct placement *placement, struct route *route, str
     message->due_ms = request->due_ms;
     message->fire_ms = place_fire_ms(route->config, message->due_ms);
     if (request->key.data) {
-        store_keyed(placement, route, message, request, origin);
-        return;
+        store_keyed(placement, route, message, request, origin, NULL);
+ return;
     }
     if (origin.seq)
         writes_drained(&placement->writes, route->id, origin);
@@ -170,80 +154,29 @@ static void accept_message(struct placement *placement, struct route *route, str
     }
 }
 
-static bool read_request(const struct route *route, const struct message *message, bool given,
-                         struct request *request, struct error *error)
+void placement_refuse(struct placement *placement, struct route *route, struct message *message,
+                      struct outbox_position origin, const char *reason)
 {
-    return request_read(message, given, route->config, route->engine->config->max_delay_ms, request,
-                        error);
-}
-
-/* The broker vouches only for the batch's own user_id. */
-static bool check_records(const struct route *route, const struct message *batch,
-                          struct message_list *records, struct error *error)
-{
-    struct bytes user = properties_get(batch->properties, PROPERTY_USER_ID);
-    struct request request;
-    size_t number = 1;
-    for (struct message *record = records->first; record; record = record->next, number++) {
-        struct bytes claimed = properties_get(record->properties, PROPERTY_USER_ID);
-        record->received_ms = batch->received_ms;
-        if (claimed.data && !bytes_equal(claimed, user))
-            return error_set(error, "batch record %zu: user_id differs from the batch's", number);
-        if (!read_request(route, record, false, &request, error))
-            return error_set(error, "batch record %zu: %s", number, error->text);
-    }
-    return true;
-}
-
-static void admit_one(struct placement *placement, struct route *route, struct message *message)
-{
-    struct request request;
-    struct error error;
-    if (read_request(route, message, false, &request, &error)) {
-        accept_message(placement, route, message, &request, from_broker);
-        return;
-    }
+    enrol(placement, message);
     route->metrics->received++;
-    placement_refuse(placement, route, message, error.text);
+    if (!origin.seq) {
+        message->due_ms = message->received_ms;
+    } else if (message->key.data) {
+        store_keyed(placement, route, message, &(struct request){.key = message->key}, origin, reason);
+        return;
+    } else {
+        writes_drained(&placement->writes, route->id, origin);
+    }
+    fail(placement, route, message, reason);
 }
 
-void placement_admit(struct placement *placement, struct route *route, struct message *message)
+void placement_keep_stray(struct placement *placement, struct message *message, const char *reason)
 {
-    /* A merged batch that a consumer rejects is retried as it is. */
-    if (route->config->backoff.count ||
-        !batch_has_type(properties_get(message->properties, PROPERTY_CONTENT_TYPE))) {
-        admit_one(placement, route, message);
-        return;
-    }
-    struct message_list records = {0};
-    struct error error;
-    if (batch_split(message, &records, &error) && check_records(route, message, &records, &error)) {
-        while (records.first)
-            admit_one(placement, route, message_list_take(&records));
-        free(message);
-        return;
-    }
-    message_list_clear(&records);
-    route->metrics->received++;
-    placement_refuse(placement, route, message, error.text);
-}
-
-void placement_drain(struct placement *placement, struct route *route, const struct outbox_row *row,
-                     const char *objection)
-{
-    struct message *message = message_copy(&row->view);
-    struct request request = {.due_ms = message->due_ms,
-                              .action = ACTION_REPLACE,
-                              .key = message->key,
-                              .recheck_ms = message->recheck_ms};
-    struct error error;
-    if (!objection && (row->as_it_is || read_request(route, message, true, &request, &error))) {
-        accept_message(placement, route, message, &request, row->position);
-        return;
-    }
-    route->metrics->received++;
-    writes_drained(&placement->writes, route->id, row->position);
-    placement_refuse(placement, route, message, objection ? objection : error.text);
+    enrol(placement, message);
+    message->due_ms = message->received_ms;
+    writes_failure(&placement->writes, 0, message, reason);
+    log_warning("a message of no known route is kept in the failed list: %s", reason);
+    free(message);
 }
 
 void placement_unbundle(struct placement *placement, struct route *route, struct bundle *bundle)
@@ -277,24 +210,23 @@ static bool offer_keyed(struct placement *placement, const struct job *job)
     struct engine *engine = placement->engine;
     struct message_list *keyed = &placement->keyed;
     bool set_aside = false;
-    enum keyed_outcome outcome;
-    int id;
-    struct position position;
-    struct answer answer = writes_keyed_answer(job);
-    while (writes_next_keyed(&answer, &outcome, &id, &position)) {
-        if (outcome == KEYED_WITHDRAWN) {
-            /* It may be an earlier one of these, which must be offered before it is forgotten. */
-            while (keyed->first && keyed->first->id <= position.id)
-                offer(engine, message_list_take(keyed));
-            struct route *route = engine_route(engine, id);
-            window_forget(&route->window, position);
+    struct keyed_report report;
+    for (struct answer answer = writes_keyed_answer(job); writes_next_keyed(&answer, &report);) {
+        struct route *route = engine_route(engine, report.route);
+        /* One that is withdrawn may be among these, and must be offered before it is forgotten. */
+        int64_t stored_below = report.position.id + (report.outcome == KEYED_WITHDRAWN);
+        while (keyed->first && keyed->first->id < stored_below)
+            offer(engine, message_list_take(keyed));
+        if (report.outcome == KEYED_WITHDRAWN) {
+            window_forget(&route->window, report.position);
             route->metrics->withdrawn++;
             continue;
         }
-        set_aside |= outcome == KEYED_ASIDE;
-        while (keyed->first->id < position.id)
-            offer(engine, message_list_take(keyed));
-        free(message_list_take(keyed));
+        struct message *message = message_list_take(keyed);
+        if (report.outcome == KEYED_FAILED)
+            route_report_failure(route, message, report.reason);
+        set_aside |= report.outcome == KEYED_ASIDE;
+        free(message);
     }
     while (keyed->first)
         offer(engine, message_list_take(keyed));

@@ -4,7 +4,7 @@
 
 #include "core/bundle.h"
 #include "stages/route.h"
-#include "store/pages.h"
+#include "store/writes.h"
 
 enum {
     PLACEMENT_MESSAGES = 2000
@@ -25,16 +25,11 @@ void placement_free(struct placement *placement);
 bool placement_is_empty(const struct placement *placement);
 bool placement_is_full(const struct placement *placement);
 
-/* Takes over a producer's message, or a batch of them. `received_ms` must be set. */
-void placement_admit(struct placement *placement, struct route *route, struct message *message);
+/* These three take over a new message. `origin` is its row in the outbox, if it has one. */
+void placement_accept(struct placement *placement, struct route *route, struct message *message, const struct request *request, struct outbox_position origin);
+void placement_refuse(struct placement *placement, struct route *route, struct message *message, struct outbox_position origin, const char *reason);
+void placement_keep_stray(struct placement *placement, struct message *message, const char *reason);
 
-/* Takes over a message for the failed list. `route` may be NULL. */
-void placement_refuse(struct placement *placement, struct route *route, struct message *message,
-                      const char *reason);
-
-/* Moves a row out of the outbox; to the failed list, if there is an `objection`. */
-void placement_drain(struct placement *placement, struct route *route, const struct outbox_row *row,
-                     const char *objection);
 void placement_unbundle(struct placement *placement, struct route *route, struct bundle *bundle);
 
 /* Makes it reach the store even if it has nothing to write. */

@@ -3,6 +3,7 @@
 #include "core/bundle.h"
 #include "core/properties.h"
 #include "core/traces.h"
+#include "stages/admission.h"
 #include "stages/source.h"
 #include "stages/topology.h"
 
@@ -85,10 +86,10 @@ static void place(void *owner, struct placement *placement, struct message *mess
     if (is_mark || (kind == OWN_QUEUE_TIER && unbundle(engine, placement, message->body, &error)))
         free(message);
     else if (kind == OWN_QUEUE_INTAKE && find_route(engine, route_name, &route, &error))
-        placement_admit(placement, route,
+        admission_from_broker(placement, route,
                         traces_remove(message, daemon, message->flags & FLAG_REDELIVERED));
     else
-        placement_refuse(placement, NULL, message, error.text);
+        placement_keep_stray(placement, message, error.text);
 }
 
 static const struct source_handlers handlers = {

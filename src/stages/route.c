@@ -8,6 +8,7 @@
 #include "stages/intake.h"
 #include "stages/marks.h"
 #include "stages/outbox.h"
+#include "stages/purges.h"
 #include "stages/settle.h"
 #include "stages/sprint.h"
 
@@ -149,6 +150,15 @@ void route_rewind(struct route *route, struct position position)
     window_rewind(&route->window, position);
     if (route->dispatch)
         dispatch_wake(route->dispatch);
+}
+
+/* A purge is the operator's own doing, and delayctl has usually moved the row already. */
+void route_report_failure(struct route *route, const struct message *message, const char *reason)
+{
+    if (strcmp(reason, PURGED_REASON) == 0)
+        return;
+    route->metrics->failed++;
+    log_warning("route %s: message %s failed: %s", route->name, message_name(route->engine->term.tag, message).text, reason);
 }
 
 struct sender route_sender(const struct route *route, const struct link *link)

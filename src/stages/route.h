@@ -69,6 +69,9 @@ void route_release(struct route *route, struct message *message);
 /* Rows have been committed from `position` on that were not offered. */
 void route_rewind(struct route *route, struct position position);
 
+/* Counts and logs a message that is going to the failed list. */
+void route_report_failure(struct route *route, const struct message *message, const char *reason);
+
 /* How its messages are sent over `link`. */
 struct sender route_sender(const struct route *route, const struct link *link);
 

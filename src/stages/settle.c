@@ -159,13 +159,7 @@ static bool follows_its_group(struct settle *settle, struct message *message)
 
 static void fail(struct settle *settle, struct message *message, const char *reason, bool with_group)
 {
-    struct route *route = settle->route;
-    /* A purge is the operator's own doing, and delayctl has usually moved the row already. */
-    if (strcmp(reason, PURGED_REASON) != 0) {
-        route->metrics->failed++;
-        log_warning("route %s: message %s failed: %s", route->name,
-                    message_name(route->engine->term.tag, message).text, reason);
-    }
+    route_report_failure(settle->route, message, reason);
     add(settle, (struct verdict){.message = message,
                                  .reason = xstrdup(reason),
                                  .with_group = with_group && message->id < message->last_id});

@@ -143,6 +143,11 @@ void tiers_declare(struct tiers *tiers)
 
 void tiers_tick(struct tiers *tiers)
 {
+    if (channel_is_spoilt(tiers->channel) && TAILQ_EMPTY(&tiers->unconfirmed)) {
+        channel_free(tiers->channel);
+        tiers->channel = channel_new(tiers->engine->publisher, &handlers, tiers);
+        tick_lanes_afresh(tiers->engine);
+    }
     if (tiers->declare_wanted && channel_is_settled(tiers->channel))
         declare(tiers, tiers->channel);
     int64_t now_ms = clock_monotonic_ms();
@@ -161,7 +166,7 @@ bool tiers_are_ready(const struct tiers *tiers)
 
 bool tiers_have_room(const struct tiers *tiers)
 {
-    return tiers_are_ready(tiers) && returns_are_ready(tiers->engine->returns) && !link_is_blocked(tiers->engine->publisher) &&
+    return tiers_are_ready(tiers) && !channel_is_spoilt(tiers->channel) && returns_are_ready(tiers->engine->returns) && !link_is_blocked(tiers->engine->publisher) &&
            (!tiers->resting_until_ms || clock_monotonic_ms() >= tiers->resting_until_ms);
 }
 

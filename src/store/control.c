@@ -5,6 +5,8 @@
 /* A second longer than the server's own time-outs, which store_configure() sets. */
 static const char try_lock[] = "SELECT try_to_lead(7000)";
 
+static const char find_standby[] = "SELECT count(*) FROM daemon_lock WHERE pid <> pg_backend_pid()";
+
 static const char begin_term[] = "SELECT tag, reserve_ids() FROM installation";
 
 static const char register_routes[] = "SELECT register($1, $2, $3, $4)";
@@ -38,8 +40,17 @@ void control_try_lock(struct job *job)
 
 bool control_has_lock(const struct job *job)
 {
-    struct answer answer = job_answer(job, try_lock);
-    return answer_next(&answer) && answer_number(&answer);
+    return job_only_number(job, try_lock);
+}
+
+void control_find_standby(struct job *job)
+{
+    job_add(job, find_standby);
+}
+
+bool control_has_standby(const struct job *job)
+{
+    return job_only_number(job, find_standby);
 }
 
 void control_begin_term(struct job *job)

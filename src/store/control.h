@@ -9,6 +9,9 @@
 void control_try_lock(struct job *job);
 bool control_has_lock(const struct job *job);
 
+void control_find_standby(struct job *job);
+bool control_has_standby(const struct job *job);
+
 struct term {
     char tag[16];
     int64_t id_base; /* every id above it is free */

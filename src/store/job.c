@@ -191,6 +191,12 @@ int64_t answer_number(struct answer *answer)
     return (int64_t)reader_number(&reader, reader.rest.size);
 }
 
+int64_t job_only_number(const struct job *job, const char *sql)
+{
+    struct answer answer = job_answer(job, sql);
+    return answer_next(&answer) ? answer_number(&answer) : 0;
+}
+
 struct position answer_position(struct answer *answer)
 {
     int64_t fire_ms = answer_number(answer);

@@ -9,7 +9,7 @@
 #include "core/message.h"
 
 enum {
-    MAX_PARAMETERS = 16,
+    MAX_PARAMETERS = 17,
     MAX_STATEMENTS = 8
 };
 
@@ -93,6 +93,9 @@ struct bytes answer_bytes(struct answer *answer);
 /* Never NULL. */
 const char *answer_text(struct answer *answer);
 struct position answer_position(struct answer *answer);
+
+/* A statement's first value; 0 if there is none. */
+int64_t job_only_number(const struct job *job, const char *sql);
 
 #define MESSAGE_COLUMNS                                                                            \
     "fire_ms, id, due_ms, received_ms, first_id, last_id, recheck_ms, attempts, key, "             \

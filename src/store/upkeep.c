@@ -21,12 +21,6 @@ static const char report[] =
     "INSERT INTO report VALUES (true, clock_timestamp(), $1::text) ON CONFLICT (only_row)"
     " DO UPDATE SET reported_at = excluded.reported_at, status = excluded.status";
 
-static int64_t only_number(const struct job *job, const char *sql)
-{
-    struct answer answer = job_answer(job, sql);
-    return answer_next(&answer) ? answer_number(&answer) : 0;
-}
-
 void upkeep_forget(struct job *job, int64_t from_ms, int64_t now_ms)
 {
     job_add(job, forget);
@@ -36,7 +30,7 @@ void upkeep_forget(struct job *job, int64_t from_ms, int64_t now_ms)
 
 int64_t upkeep_forgotten_through(const struct job *job)
 {
-    return only_number(job, forget);
+    return job_only_number(job, forget);
 }
 
 void upkeep_add_route(struct rows *routes, int route, int64_t from_ms, int64_t through_ms)
@@ -78,7 +72,7 @@ void upkeep_prune(struct job *job, int64_t rule_age_ms, int64_t overdue_ms)
 
 int64_t upkeep_missing(const struct job *job)
 {
-    return only_number(job, prune_bundles);
+    return job_only_number(job, prune_bundles);
 }
 
 void upkeep_report(struct job *job, const char *status)

@@ -23,7 +23,7 @@ static const char insert_plain[] = INSERT_PLAIN;
 static const char insert_plain_once[] = INSERT_PLAIN " ON CONFLICT DO NOTHING";
 
 static const char apply_keyed[] = "SELECT * FROM apply_keyed($1, $2, $3, $4, $5, $6, $7, $8, $9, "
-                                  "$10, $11, $12, $13, $14, $15, $16)";
+                                  "$10, $11, $12, $13, $14, $15, $16, $17)";
 
 static const char gather_members[] =
     "SELECT route, " MESSAGE_COLUMNS
@@ -69,7 +69,8 @@ void writes_plain(struct writes *writes, int route, const struct message *messag
 }
 
 void writes_keyed(struct writes *writes, int route, const struct message *message,
-                  enum action action, struct outbox_position origin, int64_t key_memory_ms)
+                  enum action action, struct outbox_position origin, int64_t key_memory_ms,
+                  const char *reason)
 {
     struct rows *rows = &writes->keyed;
     add_content(rows, route, message);
@@ -80,6 +81,7 @@ void writes_keyed(struct writes *writes, int route, const struct message *messag
     rows_optional(rows, origin.txid);
     rows_optional(rows, origin.seq);
     rows_number(rows, key_memory_ms);
+    rows_text(rows, reason);
 }
 
 void writes_member(struct writes *writes, int route, const struct message *message,
@@ -167,17 +169,18 @@ struct answer writes_keyed_answer(const struct job *job)
     return job_answer(job, apply_keyed);
 }
 
-bool writes_next_keyed(struct answer *answer, enum keyed_outcome *outcome, int *route,
-                       struct position *position)
+bool writes_next_keyed(struct answer *answer, struct keyed_report *report)
 {
     if (!answer_next(answer))
         return false;
     struct bytes word = answer_bytes(answer);
-    *outcome = bytes_are(word, "left")    ? KEYED_LEFT
-               : bytes_are(word, "aside") ? KEYED_ASIDE
-                                          : KEYED_WITHDRAWN;
-    *route = (int)answer_number(answer);
-    *position = answer_position(answer);
+    report->outcome = bytes_are(word, "left")     ? KEYED_LEFT
+                      : bytes_are(word, "aside")  ? KEYED_ASIDE
+                      : bytes_are(word, "failed") ? KEYED_FAILED
+                                                  : KEYED_WITHDRAWN;
+    report->route = (int)answer_number(answer);
+    report->position = answer_position(answer);
+    report->reason = answer_text(answer);
     return true;
 }
 

@@ -25,9 +25,11 @@ struct writes {
 
 void writes_plain(struct writes *writes, int route, const struct message *message);
 
-/* For one from the outbox, this also takes its row, whose own action is the one that counts. */
+/* For one from the outbox, this also takes its row, whose own action is the one that counts; and
+ * given a `reason`, fails it, unless it has been cancelled since it was read. */
 void writes_keyed(struct writes *writes, int route, const struct message *message,
-                  enum action action, struct outbox_position origin, int64_t key_memory_ms);
+                  enum action action, struct outbox_position origin, int64_t key_memory_ms,
+                  const char *reason);
 
 /* The `group_size` ids after the message's own must be left unused. */
 void writes_member(struct writes *writes, int route, const struct message *message,
@@ -46,15 +48,22 @@ void writes_submit(struct writes *writes, struct job *job, int64_t now_ms);
 void writes_free(struct writes *writes);
 
 enum keyed_outcome {
-    KEYED_LEFT,     /* not stored: an action, or a message that was not wanted */
-    KEYED_ASIDE,    /* still in the outbox, where a caller holds it */
+    KEYED_LEFT,  /* not stored: an action, or a message that was not wanted */
+    KEYED_ASIDE, /* still in the outbox, where a caller holds it */
+    KEYED_FAILED,
     KEYED_WITHDRAWN /* an earlier message, now deleted */
+};
+
+struct keyed_report {
+    enum keyed_outcome outcome;
+    int route;
+    struct position position;
+    const char *reason;
 };
 
 /* Keyed messages that are not reported were stored. Those that were not come in order of id. */
 struct answer writes_keyed_answer(const struct job *job);
-bool writes_next_keyed(struct answer *answer, enum keyed_outcome *outcome, int *route,
-                       struct position *position);
+bool writes_next_keyed(struct answer *answer, struct keyed_report *report);
 
 /* Members of groups now complete. One with no body was too much to send back; no id is a failure.
  */
