@@ -10,6 +10,7 @@ import argparse
 import logging
 import os
 import re
+import signal
 import sys
 import tempfile
 import time
@@ -132,6 +133,8 @@ def write_report(results):
 
 def main():
     options = parse_options()
+    # So that the servers' files, which can be gigabytes, are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.getLogger("pika").setLevel(logging.CRITICAL)
     os.environ.setdefault("DELAYD_BUILD", "build")
     variant = f"{find_installation().version}-{options.queue_type}-x{options.scale:g}"

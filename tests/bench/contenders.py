@@ -137,7 +137,7 @@ class Delayd(Ceiling):
                    PATIENCE_S, interval=0.02)
 
     def wait_stored(self, load):
-        """For the latest load, on the route `main`. delayd acks a message only when it is on disk elsewhere."""
+        """For the latest load, on the route `main`. delayd acks only what is on disk."""
         report = load.wait_published()
         self.wait_received(self._expected - report.unconfirmed)
         wait_until(lambda: not self.broker.held(self.site.routes["main"].intake_queue),
