@@ -94,13 +94,13 @@ static const char count_members[] = "SELECT count(*)" EACH("member", IS_MEMBER);
 static bool ask_about(struct admin *admin, const char *sql, const struct admin_page *page,
                       int64_t number, int64_t *answer, struct error *error)
 {
-    struct admin_array ids = {0};
-    struct admin_array times = {0};
-    struct admin_array groups = {0};
+    struct array ids = {0};
+    struct array times = {0};
+    struct array groups = {0};
     for (const struct admin_row *row = page->rows; row < page->rows + page->count; row++) {
-        admin_array_add_number(&ids, row->message.id);
-        admin_array_add_number(&times, row->message.fire_ms);
-        admin_array_add_bytes(&groups, row->group);
+        array_add_number(&ids, row->message.id);
+        array_add_number(&times, row->message.fire_ms);
+        array_add_bytes(&groups, row->group);
     }
     bool asked = admin_ask(admin, sql,
                            ADMIN_VALUES(admin_number(page->selection->route), admin_numbers(&ids),
@@ -172,9 +172,9 @@ void admin_batch_add(struct admin_batch *batch, int64_t route, struct bytes dige
     const struct bytes strings[ADMIN_BATCH_COLUMNS - NUMBER_COLUMNS] = {
         digest, message->key, message->routing_key, message->properties, message->body};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        admin_array_add_number(&batch->columns[i], numbers[i]);
+        array_add_number(&batch->columns[i], numbers[i]);
     for (size_t i = 0; i < COUNT_OF(strings); i++)
-        admin_array_add_bytes(&batch->columns[NUMBER_COLUMNS + i], strings[i]);
+        array_add_bytes(&batch->columns[NUMBER_COLUMNS + i], strings[i]);
     batch->count++;
     batch->size_bytes += message_cost(message);
 }

@@ -50,7 +50,7 @@ enum {
 
 /* Messages on their way to the outbox. All zeros is an empty batch. */
 struct admin_batch {
-    struct admin_array columns[ADMIN_BATCH_COLUMNS];
+    struct array columns[ADMIN_BATCH_COLUMNS];
     size_t count;
     size_t size_bytes;
 };

@@ -7,12 +7,6 @@
 #include "store/migrate.h"
 
 enum {
-    TYPE_BYTEA = 17,
-    TYPE_BIGINT = 20,
-    TYPE_TEXT = 25,
-    TYPE_BYTEA_ARRAY = 1001,
-    TYPE_BIGINT_ARRAY = 1016,
-    ARRAY_HEAD_BYTES = 20,
     BINARY = 1
 };
 
@@ -85,46 +79,14 @@ struct admin_value admin_bytes(struct bytes bytes)
     return (struct admin_value){.type = TYPE_BYTEA, .bytes = bytes};
 }
 
-static void leave_room_for_head(struct admin_array *array)
+struct admin_value admin_numbers(struct array *array)
 {
-    if (array->encoded.size == 0)
-        buffer_extend(&array->encoded, ARRAY_HEAD_BYTES);
+    return (struct admin_value){.type = TYPE_BIGINT_ARRAY, .bytes = array_end(array, TYPE_BIGINT)};
 }
 
-static struct admin_value array_value(struct admin_array *array, Oid type, Oid element)
+struct admin_value admin_byte_strings(struct array *array)
 {
-    /* Dimensions, whether there may be nulls, the elements' type, their count, the first index. */
-    const uint64_t head[] = {1, 1, element, array->count, 1};
-    leave_room_for_head(array);
-    for (size_t i = 0; i < COUNT_OF(head); i++)
-        buffer_set_number(&array->encoded, 4 * i, head[i], 4);
-    return (struct admin_value){.type = type, .bytes = buffer_bytes(&array->encoded)};
-}
-
-struct admin_value admin_numbers(struct admin_array *array)
-{
-    return array_value(array, TYPE_BIGINT_ARRAY, TYPE_BIGINT);
-}
-
-struct admin_value admin_byte_strings(struct admin_array *array)
-{
-    return array_value(array, TYPE_BYTEA_ARRAY, TYPE_BYTEA);
-}
-
-void admin_array_add_bytes(struct admin_array *array, struct bytes bytes)
-{
-    leave_room_for_head(array);
-    array->count++;
-    if (bytes.data)
-        buffer_add_sized(&array->encoded, bytes, 4);
-    else
-        buffer_add_number(&array->encoded, UINT32_MAX, 4);
-}
-
-void admin_array_add_number(struct admin_array *array, int64_t number)
-{
-    uint64_t encoded = htobe64((uint64_t)number);
-    admin_array_add_bytes(array, bytes_at(&encoded, sizeof encoded));
+    return (struct admin_value){.type = TYPE_BYTEA_ARRAY, .bytes = array_end(array, TYPE_BYTEA)};
 }
 
 PGresult *admin_query(struct admin *admin, const char *sql, const struct admin_value *values,

@@ -37,12 +37,6 @@ struct admin_value {
     struct bytes bytes;
 };
 
-/* All zeros is an empty array. Free `encoded`. */
-struct admin_array {
-    struct buffer encoded;
-    size_t count;
-};
-
 enum {
     ADMIN_MOST_VALUES = 20
 };
@@ -52,11 +46,8 @@ enum {
 struct admin_value admin_number(int64_t number);
 struct admin_value admin_text(const char *text);
 struct admin_value admin_bytes(struct bytes bytes);
-struct admin_value admin_numbers(struct admin_array *array);
-struct admin_value admin_byte_strings(struct admin_array *array);
-
-void admin_array_add_number(struct admin_array *array, int64_t number);
-void admin_array_add_bytes(struct admin_array *array, struct bytes bytes);
+struct admin_value admin_numbers(struct array *array);
+struct admin_value admin_byte_strings(struct array *array);
 
 /* `values` may be NULL. The caller clears the result, which is NULL on error. */
 PGresult *admin_query(struct admin *admin, const char *sql, const struct admin_value *values,

@@ -66,9 +66,9 @@ bool admin_count_routes(struct admin *admin, struct admin_route *routes, size_t 
 bool admin_count_tiered(struct admin *admin, const struct admin_route *routes, size_t count,
                         int64_t *tiered, struct error *error)
 {
-    struct admin_array ids = {0};
+    struct array ids = {0};
     for (size_t i = 0; i < count; i++)
-        admin_array_add_number(&ids, routes[i].id);
+        array_add_number(&ids, routes[i].id);
     bool counted = admin_ask(admin, "SELECT sum(count) FROM bundle WHERE route = ANY ($1)",
                              ADMIN_VALUES(admin_numbers(&ids)), tiered, error);
     buffer_free(&ids.encoded);

@@ -70,9 +70,9 @@ static const char conditions[] =
 struct search {
     struct admin *admin;
     const struct admin_selection *selection;
-    struct admin_array ids;
-    struct admin_array routing_keys;
-    struct admin_array keys;
+    struct array ids;
+    struct array routing_keys;
+    struct array keys;
     struct admin_value values[ADMIN_MOST_VALUES];
 };
 
@@ -120,10 +120,10 @@ static struct admin_value time_limit(const struct filter *filter, enum filter_ti
     return value;
 }
 
-static struct admin_value all_values(struct admin_array *array, const struct names *values)
+static struct admin_value all_values(struct array *array, const struct names *values)
 {
     for (size_t i = 0; i < values->count; i++)
-        admin_array_add_bytes(array, bytes_of(values->items[i]));
+        array_add_bytes(array, bytes_of(values->items[i]));
     return admin_byte_strings(array);
 }
 
@@ -133,8 +133,7 @@ static void search_begin(struct search *search, struct admin *admin,
     const struct filter *filter = selection->filter;
     *search = (struct search){.admin = admin, .selection = selection};
     for (size_t i = 0; i < filter->texts[FILTER_ID].count; i++)
-        admin_array_add_number(&search->ids,
-                               id_in_name(admin->tag, filter->texts[FILTER_ID].items[i]));
+        array_add_number(&search->ids, id_in_name(admin->tag, filter->texts[FILTER_ID].items[i]));
     const struct admin_value values[CONDITION_VALUES] = {
         admin_number(selection->route),
         admin_number(selection->body_bytes),

@@ -2,38 +2,11 @@
 
 #include <assert.h>
 
-/* From PostgreSQL's catalogue, where they never change. */
-enum type {
-    TYPE_BYTEA = 17,
-    TYPE_BIGINT = 20,
-    TYPE_TEXT = 25
-};
-
-enum {
-    ARRAY_LENGTH_OFFSET = 12
-};
-
-#define NULL_LENGTH UINT32_MAX
-
-static struct buffer *next_column(struct rows *rows, enum type type)
+static struct array *next_column(struct rows *rows, enum type type)
 {
     assert(rows->column < MAX_PARAMETERS);
-    struct buffer *column = &rows->columns[rows->column++];
-    if (column->size == 0) {
-        /* One dimension, nulls allowed, the type, the length, and the first index. */
-        const uint32_t head[] = {1, 1, type, 0, 1};
-        for (size_t i = 0; i < COUNT_OF(head); i++)
-            buffer_add_number(column, head[i], 4);
-    }
-    return column;
-}
-
-static void add_value(struct buffer *column, struct bytes value)
-{
-    if (value.data)
-        buffer_add_sized(column, value, 4);
-    else
-        buffer_add_number(column, NULL_LENGTH, 4);
+    rows->types[rows->column] = type;
+    return &rows->columns[rows->column++];
 }
 
 void rows_begin(struct rows *rows)
@@ -44,9 +17,7 @@ void rows_begin(struct rows *rows)
 
 void rows_number(struct rows *rows, int64_t number)
 {
-    struct buffer *column = next_column(rows, TYPE_BIGINT);
-    buffer_add_number(column, 8, 4);
-    buffer_add_number(column, (uint64_t)number, 8);
+    array_add_number(next_column(rows, TYPE_BIGINT), number);
 }
 
 void rows_optional(struct rows *rows, int64_t number)
@@ -54,17 +25,17 @@ void rows_optional(struct rows *rows, int64_t number)
     if (number)
         rows_number(rows, number);
     else
-        add_value(next_column(rows, TYPE_BIGINT), (struct bytes){0});
+        array_add_bytes(next_column(rows, TYPE_BIGINT), (struct bytes){0});
 }
 
 void rows_bytes(struct rows *rows, struct bytes bytes)
 {
-    add_value(next_column(rows, TYPE_BYTEA), bytes);
+    array_add_bytes(next_column(rows, TYPE_BYTEA), bytes);
 }
 
 void rows_text(struct rows *rows, const char *text)
 {
-    add_value(next_column(rows, TYPE_TEXT), text ? bytes_of(text) : (struct bytes){0});
+    array_add_bytes(next_column(rows, TYPE_TEXT), text ? bytes_of(text) : (struct bytes){0});
 }
 
 void rows_position(struct rows *rows, struct position position)
@@ -76,7 +47,7 @@ void rows_position(struct rows *rows, struct position position)
 void rows_free(struct rows *rows)
 {
     for (size_t i = 0; i < MAX_PARAMETERS; i++)
-        buffer_free(&rows->columns[i]);
+        buffer_free(&rows->columns[i].encoded);
     *rows = (struct rows){0};
 }
 
@@ -140,9 +111,8 @@ void job_position(struct job *job, struct position position)
 void job_rows(struct job *job, struct rows *rows)
 {
     for (size_t i = 0; i < rows->column; i++) {
-        buffer_set_number(&rows->columns[i], ARRAY_LENGTH_OFFSET, rows->count, 4);
-        job->weight_bytes += rows->columns[i].size;
-        *next_parameter(job) = rows->columns[i];
+        job->weight_bytes += array_end(&rows->columns[i], rows->types[i]).size;
+        *next_parameter(job) = rows->columns[i].encoded;
     }
     *rows = (struct rows){0};
 }

@@ -5,8 +5,8 @@
 #include <libpq-fe.h>
 #include <sys/queue.h>
 
-#include "core/buffer.h"
 #include "core/message.h"
+#include "store/array.h"
 
 enum {
     MAX_PARAMETERS = 17,
@@ -15,7 +15,8 @@ enum {
 
 /* Values given row by row, which become one array parameter for each column. All zeros is empty. */
 struct rows {
-    struct buffer columns[MAX_PARAMETERS];
+    struct array columns[MAX_PARAMETERS];
+    enum type types[MAX_PARAMETERS];
     size_t column;
     size_t count;
 };
