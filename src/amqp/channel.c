@@ -195,7 +195,7 @@ static void receive_confirm(struct channel *channel, uint64_t tag, bool multiple
 {
     channel->pause_ms = 0;
     if (!taken && clock_monotonic_ms() - channel->opened_ms >= UNSPOILT_MS)
- channel->spoilt = true;
+        channel->spoilt = true;
     if (channel->handlers->on_confirm)
         channel->handlers->on_confirm(channel->owner, multiple ? 1 : tag,
                                       multiple && tag == 0 ? channel->published : tag, taken);
@@ -329,7 +329,7 @@ bool channel_is_open(const struct channel *channel)
 
 bool channel_is_spoilt(const struct channel *channel)
 {
- return channel_is_ready(channel) && channel->spoilt;
+    return channel_is_ready(channel) && channel->spoilt;
 }
 
 void channel_call(struct channel *channel, uint32_t method, void *request)

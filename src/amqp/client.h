@@ -103,8 +103,9 @@ bool channel_is_ready(const struct channel *channel);
 /* Ready, with every call answered. */
 bool channel_is_settled(const struct channel *channel);
 
-/* It has been refused a publish, and should be replaced once nothing is unconfirmed on it. A channel
- * that first uses a quorum queue while its leader is away can go on being refused for good. */
+/* It has been refused a publish, and should be replaced once nothing is unconfirmed on it. A
+ * channel that first uses a quorum queue while its leader is away can go on being refused for good.
+ */
 bool channel_is_spoilt(const struct channel *channel);
 
 /* Sends a method that has an answer. Calls need not wait for each other. */

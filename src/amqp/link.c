@@ -80,9 +80,9 @@ static void go_down(struct link *link, struct closure *closure)
     closure->whole_link = true;
     error_format(&closure->why, "%s: %s", link_node(link)->label, closure->why.text);
     if (was_up)
- link->worked_ms = link->heard_ms;
- hang_up(link);
- link->state = for_good ? LINK_CLOSED : LINK_WAITING;
+        link->worked_ms = link->heard_ms;
+    hang_up(link);
+    link->state = for_good ? LINK_CLOSED : LINK_WAITING;
     if (!for_good) {
         if (was_up && clock_monotonic_ms() - link->up_since_ms >= STABLE_MS)
             link->pause_ms = 0;
@@ -265,7 +265,7 @@ struct link *link_new(struct event_base *base, struct config *config, int node, 
     link->base = base;
     link->config = config_retain(config);
     link->wanted_node = node;
- link->worked_ms = clock_monotonic_ms();
+    link->worked_ms = clock_monotonic_ms();
     link->purpose = xstrdup(purpose);
     link->handlers = handlers ? handlers : &no_handlers;
     link->owner = owner;

@@ -47,7 +47,8 @@ void mark_book_sent(struct mark_book *book, int64_t now_ms)
 void mark_book_confirm(struct mark_book *book, uint64_t first, uint64_t last, int64_t wall_ms)
 {
     book->confirmed = MAX(book->confirmed, book->retired);
-    for (uint64_t number = MAX(first, book->confirmed + 1); number <= MIN(last, book->sent); number++) {
+    for (uint64_t number = MAX(first, book->confirmed + 1); number <= MIN(last, book->sent);
+         number++) {
         if (!entry(book, number)->confirmed_ms)
             entry(book, number)->confirmed_ms = wall_ms;
         if (number == book->confirmed + 1)

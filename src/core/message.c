@@ -41,8 +41,7 @@ struct message *message_copy(const struct message *view)
 struct message_name message_name(const char *tag, const struct message *message)
 {
     struct message_name name;
-    snprintf(name.text, sizeof name.text, "%s-%" PRIx64, tag,
-             (uint64_t)message_known_id(message));
+    snprintf(name.text, sizeof name.text, "%s-%" PRIx64, tag, (uint64_t)message_known_id(message));
     return name;
 }
 

@@ -93,8 +93,8 @@ static void on_beat(void *owner)
         daemon->watchdog_fed_ms = now_ms;
     }
     notice_clock_step(daemon);
- tell_status(daemon);
- log_tick();
+    tell_status(daemon);
+    log_tick();
     daemon->beaten_ms = now_ms;
     timer_within_ms(daemon->beat, BEAT_MS);
 }

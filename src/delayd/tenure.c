@@ -21,9 +21,9 @@ enum {
     LONGEST_PAUSE_MS = 1000,
     ASK_MS = 200,
     /* Without the broker for this long, it gives a standby the chance to do better. */
- CUT_OFF_MS = 6000,
- YIELD_MS = 2000,
- DRAIN_STEP_MS = 2,
+    CUT_OFF_MS = 6000,
+    YIELD_MS = 2000,
+    DRAIN_STEP_MS = 2,
     DRAIN_MS = 8000
 };
 
@@ -51,7 +51,7 @@ struct tenure {
     struct engine *engine;
     bool leaving; /* to connect afresh, or to stop */
     bool stopping;
- bool yielding;
+    bool yielding;
     int64_t drain_until_ms;
 };
 
@@ -66,8 +66,8 @@ static void drop(struct tenure *tenure)
     tenure->attempt = NULL;
     tenure->store = NULL;
     tenure->engine = NULL;
- tenure->yielding = false;
- tenure->metrics->role = tenure->stopping ? ROLE_STOPPING : ROLE_CONNECTING;
+    tenure->yielding = false;
+    tenure->metrics->role = tenure->stopping ? ROLE_STOPPING : ROLE_CONNECTING;
     timer_stop(tenure->timer);
 }
 
@@ -110,8 +110,8 @@ static void on_term(void *owner, const struct job *job)
     log_info("active as %s", tenure->config->name);
     tenure->pause_ms = 0;
     tenure->metrics->role = ROLE_ACTIVE;
-    tenure->engine = engine_new(tenure->base, tenure->config, tenure->metrics, tenure->store,
-                                control_term(job));
+    tenure->engine =
+        engine_new(tenure->base, tenure->config, tenure->metrics, tenure->store, control_term(job));
     timer_within_ms(tenure->timer, ASK_MS);
 }
 
@@ -217,14 +217,15 @@ static void step(void *owner)
     } else if (tenure->stopping) {
         tenure->ended(tenure->owner, EXIT_SUCCESS);
     } else if (tenure->engine) {
- review_term(tenure);
- } else if (tenure->store) {
+        review_term(tenure);
+    } else if (tenure->store) {
         struct job *job = job_new(on_answer, tenure);
         control_try_lock(job);
         store_submit(tenure->store, job);
     } else {
         tenure->attempt = xmalloc(sizeof *tenure->attempt);
-        *tenure->attempt = (struct attempt){.tenure = tenure, .config = config_retain(tenure->config)};
+        *tenure->attempt =
+            (struct attempt){.tenure = tenure, .config = config_retain(tenure->config)};
         worker_start(tenure->base, connect_and_migrate, on_attempted, tenure->attempt);
     }
 }

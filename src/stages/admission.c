@@ -41,7 +41,8 @@ static void admit_one(struct placement *placement, struct route *route, struct m
     placement_refuse(placement, route, message, from_broker, error.text);
 }
 
-void admission_from_broker(struct placement *placement, struct route *route, struct message *message)
+void admission_from_broker(struct placement *placement, struct route *route,
+                           struct message *message)
 {
     /* A merged batch that a consumer rejects is retried as it is. */
     if (route->config->backoff.count ||
@@ -61,8 +62,8 @@ void admission_from_broker(struct placement *placement, struct route *route, str
     placement_refuse(placement, route, message, from_broker, error.text);
 }
 
-void admission_from_outbox(struct placement *placement, struct route *route, const struct outbox_row *row,
-                     const char *objection)
+void admission_from_outbox(struct placement *placement, struct route *route,
+                           const struct outbox_row *row, const char *objection)
 {
     struct message *message = message_copy(&row->view);
     struct request request = {.due_ms = message->due_ms,

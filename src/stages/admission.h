@@ -6,9 +6,11 @@
 #include "store/pages.h"
 
 /* Takes over a producer's message, or a batch of them. `received_ms` must be set. */
-void admission_from_broker(struct placement *placement, struct route *route, struct message *message);
+void admission_from_broker(struct placement *placement, struct route *route,
+                           struct message *message);
 
 /* Moves a row out of the outbox; to the failed list, if there is an `objection`. */
-void admission_from_outbox(struct placement *placement, struct route *route, const struct outbox_row *row, const char *objection);
+void admission_from_outbox(struct placement *placement, struct route *route,
+                           const struct outbox_row *row, const char *objection);
 
 #endif

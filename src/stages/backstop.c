@@ -1,6 +1,6 @@
-/* Receipts have a connection of their own, which is never paused or blocked, so time spent listening
- * on it is time in which a receipt would have been heard. It runs for as long as any row is fed,
- * even if no route uses the plugin any more. */
+/* Receipts have a connection of their own, which is never paused or blocked, so time spent
+ * listening on it is time in which a receipt would have been heard. It runs for as long as any row
+ * is fed, even if no route uses the plugin any more. */
 #include "stages/backstop.h"
 
 #include <inttypes.h>
@@ -83,9 +83,9 @@ static void on_written(void *owner, const struct job *job)
 static bool check_is_due(const struct backstop *backstop, int64_t until_ms)
 {
     int64_t now_ms = clock_monotonic_ms();
-    return backstop->load > 0 && channel_is_ready(backstop->channel) && 
+    return backstop->load > 0 && channel_is_ready(backstop->channel) &&
            now_ms - backstop->listening_since_ms >= backstop->engine->config->plugin.grace_ms &&
-           now_ms - backstop->checked_ms >= CHECK_MS && 
+           now_ms - backstop->checked_ms >= CHECK_MS &&
            (now_ms - backstop->crowded_ms >= CHECK_MS || backstop->newest_ms > until_ms);
 }
 
@@ -113,7 +113,8 @@ static void write_news(struct backstop *backstop)
     struct job *job = job_new(on_written, backstop);
     struct buffer doubted = {0};
     int64_t doubt_ms = nodes_list_doubted(engine->nodes, &doubted);
-    bool patient = doubt_ms && clock_monotonic_ms() - MAX(doubt_ms, backstop->listening_since_ms) < DOUBT_MS;
+    bool patient =
+        doubt_ms && clock_monotonic_ms() - MAX(doubt_ms, backstop->listening_since_ms) < DOUBT_MS;
     backstop->checking_until_ms = 0;
     backstop->writing_tag = 0;
     fed_recall(job, &backstop->recalled);
@@ -207,7 +208,7 @@ void backstop_tick(struct backstop *backstop)
 
 int64_t backstop_listening_since_ms(const struct backstop *backstop)
 {
- return channel_is_ready(backstop->channel) ? backstop->listening_since_ms : 0;
+    return channel_is_ready(backstop->channel) ? backstop->listening_since_ms : 0;
 }
 
 bool backstop_knows_load(const struct backstop *backstop)

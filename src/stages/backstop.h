@@ -1,4 +1,5 @@
-/* Deletes fed rows when their receipts come back, and gives the sprint those whose receipts do not. */
+/* Deletes fed rows when their receipts come back, and gives the sprint those whose receipts do not.
+ */
 #ifndef DELAYD_STAGES_BACKSTOP_H
 #define DELAYD_STAGES_BACKSTOP_H
 

@@ -22,7 +22,8 @@ struct chores {
     int64_t forgotten_ms;
 };
 
-/* A group fails only when the intake has been read past its time-out: the rest may be waiting there. */
+/* A group fails only when the intake has been read past its time-out: the rest may be waiting
+ * there. */
 static bool note_expired_groups(struct chores *chores, const struct job *job)
 {
     bool more = false;
@@ -54,7 +55,8 @@ static void on_round(void *owner, const struct job *job)
     if (note_expired_groups(chores, job) || chores->forgotten_ms < chores->round_wall_ms)
         chores->next_round_ms = 0;
     if (upkeep_missing(job))
-        log_error("%" PRId64 " messages are a day overdue from the tiers, and are no longer counted; "
+        log_error("%" PRId64
+                  " messages are a day overdue from the tiers, and are no longer counted; "
                   "was a tier or a lane purged or deleted?",
                   upkeep_missing(job));
 }
@@ -66,7 +68,8 @@ static void add_expiring_groups(struct chores *chores, struct job *job)
     for (size_t i = 0; i < engine->route_count; i++) {
         const struct route *route = engine->routes[i];
         if (route->running)
-            upkeep_add_route(&routes, route->id, MIN(route->groups_expired_ms, chores->round_wall_ms),
+            upkeep_add_route(&routes, route->id,
+                             MIN(route->groups_expired_ms, chores->round_wall_ms),
                              route->read_through_ms);
     }
     upkeep_expire_groups(job, &routes, chores->round_wall_ms);

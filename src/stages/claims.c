@@ -102,7 +102,7 @@ struct claims *claims_new(struct route *route, struct message_list *line)
     struct claims *claims = xmalloc(sizeof *claims);
     *claims = (struct claims){.route = route, .line = line};
     claims->retry = timer_new(route->engine->base, retry_aside, claims);
- claims->reread = timer_new(route->engine->base, reread_dropped, claims);
+    claims->reread = timer_new(route->engine->base, reread_dropped, claims);
     return claims;
 }
 
@@ -110,7 +110,7 @@ void claims_free(struct claims *claims)
 {
     message_list_clear(&claims->aside);
     timer_free(claims->retry);
-timer_free(claims->reread);
+    timer_free(claims->reread);
     free(claims);
 }
 

@@ -1,4 +1,5 @@
-/* Claims the keyed messages in a route's line, so that no caller can be told they were cancelled. */
+/* Claims the keyed messages in a route's line, so that no caller can be told they were cancelled.
+ */
 #ifndef DELAYD_STAGES_CLAIMS_H
 #define DELAYD_STAGES_CLAIMS_H
 

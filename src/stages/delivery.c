@@ -157,9 +157,9 @@ static void on_confirm(void *owner, uint64_t first, uint64_t last, bool taken)
         delivery->publishes -= message->tag != concluded;
         concluded = message->tag;
         conclude(delivery->route, message_list_take_after(&delivery->flight, before), taken);
- }
- delivery_tick(delivery);
- dispatch_wake(delivery->route->dispatch);
+    }
+    delivery_tick(delivery);
+    dispatch_wake(delivery->route->dispatch);
 }
 
 static const struct channel_handlers handlers = {.on_open = on_open,
@@ -186,7 +186,8 @@ void delivery_free(struct delivery *delivery)
 void delivery_tick(struct delivery *delivery)
 {
     struct route *route = delivery->route;
-    if (delivery->channel && !delivery->flight.first && (!route->running || channel_is_spoilt(delivery->channel))) {
+    if (delivery->channel && !delivery->flight.first &&
+        (!route->running || channel_is_spoilt(delivery->channel))) {
         channel_free(delivery->channel);
         delivery->channel = NULL;
     }
@@ -207,15 +208,15 @@ enum wait delivery_wait(const struct delivery *delivery)
     if (link_is_blocked(link))
         return WAIT_BROKER_BLOCKED;
     if (channel_is_ready(delivery->channel))
- return WAIT_NONE;
+        return WAIT_NONE;
     return link_is_up(link) ? delivery->refusal : WAIT_BROKER_AWAY;
 }
 
 bool delivery_takes(const struct delivery *delivery, const struct message *message)
 {
     const struct message *oldest = delivery->flight.first;
-    if (!link_has_room(delivery->route->engine->publisher) || channel_is_spoilt(delivery->channel) ||
-        delivery->publishes >= UNCONFIRMED_PUBLISHES ||
+    if (!link_has_room(delivery->route->engine->publisher) ||
+        channel_is_spoilt(delivery->channel) || delivery->publishes >= UNCONFIRMED_PUBLISHES ||
         (oldest && (oldest->flags | message->flags) & FLAG_ALONE))
         return false;
     for (; message->last_id && oldest; oldest = oldest->next)
@@ -230,7 +231,8 @@ size_t delivery_unconfirmed(const struct delivery *delivery)
 }
 
 /* Leaves the first of `run` in `outgoing`, or fails it. */
-static bool prepare(struct delivery *delivery, const struct sender *sender, struct message_list *run)
+static bool prepare(struct delivery *delivery, const struct sender *sender,
+                    struct message_list *run)
 {
     struct error error;
     if (outgoing_prepare(&delivery->outgoing, sender, run->first, 0, &error))
@@ -254,7 +256,8 @@ static void launch(struct delivery *delivery, struct message_list *sent, struct 
     }
 }
 
-static void launch_batch(struct delivery *delivery, struct message_list *members, struct buffer *body)
+static void launch_batch(struct delivery *delivery, struct message_list *members,
+                         struct buffer *body)
 {
     struct buffer headers = {0};
     struct buffer encoded = {0};

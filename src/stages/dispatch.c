@@ -80,7 +80,8 @@ static void take_due(struct dispatch *dispatch, int64_t now_ms)
     struct message_list *line = &dispatch->line;
     int64_t allowance = pace_allowance(&dispatch->pace, route->config->rate, clock_monotonic_us());
     for (struct message *message; (message = next_due(route, now_ms));) {
-        bool completes_group = message->last_id && line->last && line->last->last_id == message->last_id;
+        bool completes_group =
+            message->last_id && line->last && line->last->last_id == message->last_id;
         if (!window_may_take(&route->window, message) ||
             (!completes_group && line->count >= MIN((size_t)allowance, line_limit(route))))
             return;
@@ -100,7 +101,8 @@ static void take_due(struct dispatch *dispatch, int64_t now_ms)
 
 static bool merges_with(const struct message *message, const struct message *head)
 {
-    return message->last_id == head->last_id && bytes_equal(message->routing_key, head->routing_key);
+    return message->last_id == head->last_id &&
+           bytes_equal(message->routing_key, head->routing_key);
 }
 
 /* Whether a batch that starts at the head of the line will be larger if it waits a moment. */
@@ -111,8 +113,9 @@ static bool batch_is_growing(const struct dispatch *dispatch, int64_t now_ms)
     const struct message *head = line->first;
     if (claims_are_busy(dispatch->claims))
         return true;
-    bool unfinished = head->last_id ? line->last->last_id == head->last_id && line->last->id < head->last_id
-                                    : line->count < (size_t)route->config->merge && !route->config->rate;
+    bool unfinished = head->last_id
+                          ? line->last->last_id == head->last_id && line->last->id < head->last_id
+                          : line->count < (size_t)route->config->merge && !route->config->rate;
     if (!unfinished)
         return false;
     const struct message *next = next_due(route, now_ms);

@@ -189,7 +189,8 @@ void engine_reload(struct engine *engine, struct config *config)
     report(engine);
 }
 
-/* Declaring again mends an exchange or a binding that someone has deleted, which nothing reports. */
+/* Declaring again mends an exchange or a binding that someone has deleted, which nothing reports.
+ */
 void engine_scan(struct engine *engine)
 {
     log_debug("scanning");
@@ -201,7 +202,7 @@ void engine_scan(struct engine *engine)
 
 int64_t engine_cut_off_ms(const struct engine *engine)
 {
- return MAX(link_silence_ms(engine->consumer), link_silence_ms(engine->publisher));
+    return MAX(link_silence_ms(engine->consumer), link_silence_ms(engine->publisher));
 }
 
 bool engine_drain(struct engine *engine)

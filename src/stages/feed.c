@@ -236,8 +236,9 @@ void feed_scan(struct feed *feed)
 
 void feed_notice(struct feed *feed, const struct route *route, const struct message *message)
 {
-    add_candidate(feed, (struct candidate){route->id, message_position(message),
-                                           (int64_t)(message->properties.size + message->body.size)});
+    add_candidate(feed,
+                  (struct candidate){route->id, message_position(message),
+                                     (int64_t)(message->properties.size + message->body.size)});
 }
 
 bool feed_may_hold(const struct feed *feed, const struct message *message)

@@ -1,4 +1,5 @@
-/* Hands stored messages to the plugin while it has room: on arrival, and soonest first at a scan. */
+/* Hands stored messages to the plugin while it has room: on arrival, and soonest first at a scan.
+ */
 #ifndef DELAYD_STAGES_FEED_H
 #define DELAYD_STAGES_FEED_H
 

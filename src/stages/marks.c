@@ -122,7 +122,8 @@ void marks_tick(struct marks *marks, bool busy)
         forget(marks);
     }
     int64_t now_ms = clock_monotonic_ms();
-    if ((busy || mark_book_unread(&marks->book)) && now_ms - marks->sent_ms >= gap_ms(marks, now_ms))
+    if ((busy || mark_book_unread(&marks->book)) &&
+        now_ms - marks->sent_ms >= gap_ms(marks, now_ms))
         send_mark(marks);
     route->metrics->intake_behind_ms = mark_book_behind_ms(&marks->book, now_ms);
 }

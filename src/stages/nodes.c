@@ -53,7 +53,8 @@ static void judge(struct node *node)
     int64_t waiting_ms = node->unanswered_ms ? clock_monotonic_ms() - node->unanswered_ms : 0;
     metrics->lag_ms = MAX(waiting_ms, node->round_trip_ms);
     bool lagging = metrics->lag_ms > node->engine->config->plugin.max_lag_ms;
-    metrics->healthy = node->round_trip_ms >= 0 && !lagging && !witness_doubt_since_ms(node->witness) && !link_is_blocked(node->link);
+    metrics->healthy = node->round_trip_ms >= 0 && !lagging &&
+                       !witness_doubt_since_ms(node->witness) && !link_is_blocked(node->link);
     if (was_healthy && lagging)
         log_warning("the plugin at %s lags by %" PRId64 " ms, more than max_lag, and is not fed",
                     metrics->label, metrics->lag_ms);
@@ -135,7 +136,7 @@ static void stop_feeding(struct node *node)
     free(node->ways);
     node->ways = NULL;
     node->way_count = 0;
-    }
+}
 
 /* The receipts queue is bound afresh whenever the backstop may have made it anew. */
 static void follow_backstop(struct node *node, int64_t listening_since_ms)
@@ -215,7 +216,7 @@ void nodes_tick(struct nodes *nodes)
         bool idle = !nodes->wanted && !node_is_busy(node) && feed_is_quiet(engine->feed);
         follow_backstop(node, nodes->wanted ? backstop_listening_since_ms(engine->backstop) : 0);
         if (idle)
- stop_feeding(node);
+            stop_feeding(node);
         if (node->metrics->load > 0)
             connect_node(node, i);
         else if (idle)
@@ -261,7 +262,8 @@ int64_t nodes_list_doubted(const struct nodes *nodes, struct buffer *labels)
         const struct node *node = &nodes->items[i];
         if (node->metrics->load == 0)
             continue;
-        int64_t since_ms = node->link ? witness_doubt_since_ms(node->witness) : clock_monotonic_ms();
+        int64_t since_ms =
+            node->link ? witness_doubt_since_ms(node->witness) : clock_monotonic_ms();
         if (since_ms)
             buffer_printf(labels, "%s ", node->metrics->label);
         latest_ms = MAX(latest_ms, since_ms);
@@ -314,8 +316,8 @@ bool node_is_busy(const struct node *node)
 {
     for (size_t i = 0; i < node->way_count; i++)
         if (outlet_is_busy(node->ways[i].outlet))
- return true;
- return node->link && !witness_is_quiet(node->witness);
+            return true;
+    return node->link && !witness_is_quiet(node->witness);
 }
 
 struct outlet *node_outlet(const struct node *node, const struct route *route)

@@ -18,8 +18,8 @@ bool nodes_are_quiet(const struct nodes *nodes);
 /* Says goodbye, and returns whether that is over. */
 bool nodes_close(struct nodes *nodes);
 
-/* Lists the nodes that hold messages and may have restarted, as fed_vouch() wants them. Returns when
- * the latest such doubt began, monotonic, or 0. */
+/* Lists the nodes that hold messages and may have restarted, as fed_vouch() wants them. Returns
+ * when the latest such doubt began, monotonic, or 0. */
 int64_t nodes_list_doubted(const struct nodes *nodes, struct buffer *labels);
 void nodes_add_load(struct nodes *nodes, const char *label, int64_t change);
 void nodes_probe_returned(struct nodes *nodes, struct receipt probe);

@@ -40,7 +40,8 @@ static void on_placed(void *owner, bool set_aside)
     timer_within_ms(outbox->timer, 0);
 }
 
-/* JSON that makes no sense as properties goes to the failed list as text, so that nothing is lost. */
+/* JSON that makes no sense as properties goes to the failed list as text, so that nothing is lost.
+ */
 static void keep_json(const struct outbox_row *row, struct buffer *encoded)
 {
     struct buffer headers = {0};
@@ -58,7 +59,8 @@ static void place_row(struct outbox *outbox, struct outbox_row *row, struct buff
     bool readable = true;
     if (!row->view.properties.data) {
         encoded->size = 0;
-        readable = record_encode_properties(row->json_headers, row->json_properties, encoded, &error);
+        readable =
+            record_encode_properties(row->json_headers, row->json_properties, encoded, &error);
         if (!readable) {
             encoded->size = 0;
             keep_json(row, encoded);

@@ -1,7 +1,7 @@
 /* Any other kind of exchange would deliver at once, and the target can be replaced at any time. So
  * each hand-off begins by declaring the target's type: if that is wrong, the broker closes the
- * channel and drops what follows, and the rows are recalled. The declaration lacks the argument that
- * creating such an exchange needs, so it never creates one. It also fails for a target with an
+ * channel and drops what follows, and the rows are recalled. The declaration lacks the argument
+ * that creating such an exchange needs, so it never creates one. It also fails for a target with an
  * alternate exchange, which would get its copy at once.
  *
  * If the channel closes later, some receipt is never sent, and the backstop delivers its rows.
@@ -70,8 +70,8 @@ static void on_close(void *owner, const struct closure *closure)
     if (closure->whole_link || strcmp(closure->why.text, outlet->complaint.text) == 0)
         return;
     outlet->complaint = closure->why;
-    log_warning("route %s is not feeding the plugin at %s, and uses its own timers: %s", route->name,
-                link_node(outlet->link)->label, closure->why.text);
+    log_warning("route %s is not feeding the plugin at %s, and uses its own timers: %s",
+                route->name, link_node(outlet->link)->label, closure->why.text);
 }
 
 static const struct channel_handlers handlers = {

@@ -15,7 +15,8 @@ bool outlet_is_ready(const struct outlet *outlet);
 bool outlet_is_busy(const struct outlet *outlet);
 
 /* Sends messages, then the receipt that vouches for them; or has them recalled if it cannot. */
-void outlet_send(struct outlet *outlet, const struct message_list *messages, struct receipt receipt);
+void outlet_send(struct outlet *outlet, const struct message_list *messages,
+                 struct receipt receipt);
 
 /* Ends a hand-off of any number of outlet_send() calls. */
 void outlet_finish(struct outlet *outlet);

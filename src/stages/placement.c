@@ -1,5 +1,5 @@
-/* A bundle that the broker does not take, for whatever reason, has its members stored instead. If it
- * did arrive after all, they are recognised by their ids when it returns. */
+/* A bundle that the broker does not take, for whatever reason, has its members stored instead. If
+ * it did arrive after all, they are recognised by their ids when it returns. */
 #include "stages/placement.h"
 
 #include "core/place.h"
@@ -35,8 +35,8 @@ bool placement_may_begin(const struct engine *engine)
 struct placement *placement_new(struct engine *engine, placement_done *done, void *owner)
 {
     struct placement *placement = xmalloc(sizeof *placement);
-    *placement =
-        (struct placement){.engine = engine, .done = done, .owner = owner, .now_ms = clock_wall_ms()};
+    *placement = (struct placement){
+        .engine = engine, .done = done, .owner = owner, .now_ms = clock_wall_ms()};
     return placement;
 }
 
@@ -82,7 +82,7 @@ static void fail(struct placement *placement, struct route *route, struct messag
                  const char *reason)
 {
     writes_failure(&placement->writes, route->id, message, reason);
- route_report_failure(route, message, reason);
+    route_report_failure(route, message, reason);
     free(message);
 }
 
@@ -114,9 +114,10 @@ static void place_plain(struct placement *placement, struct route *route, struct
 }
 
 static void store_keyed(struct placement *placement, struct route *route, struct message *message,
-                        const struct request *request, struct outbox_position origin, const char *reason)
+                        const struct request *request, struct outbox_position origin,
+                        const char *reason)
 {
- message->key = request->key;
+    message->key = request->key;
     message->recheck_ms = request->recheck_ms;
     message->tag = (uint64_t)route->id;
     if (request->key.data == (const uint8_t *)request->digits) {
@@ -131,7 +132,7 @@ static void store_keyed(struct placement *placement, struct route *route, struct
 
 /* What comes from the outbox is in PostgreSQL already, so it stays there and can be listed. */
 void placement_accept(struct placement *placement, struct route *route, struct message *message,
-                   const struct request *request, struct outbox_position origin)
+                      const struct request *request, struct outbox_position origin)
 {
     enrol(placement, message);
     route->metrics->received++;
@@ -139,7 +140,7 @@ void placement_accept(struct placement *placement, struct route *route, struct m
     message->fire_ms = place_fire_ms(route->config, message->due_ms);
     if (request->key.data) {
         store_keyed(placement, route, message, request, origin, NULL);
- return;
+        return;
     }
     if (origin.seq)
         writes_drained(&placement->writes, route->id, origin);
@@ -162,7 +163,8 @@ void placement_refuse(struct placement *placement, struct route *route, struct m
     if (!origin.seq) {
         message->due_ms = message->received_ms;
     } else if (message->key.data) {
-        store_keyed(placement, route, message, &(struct request){.key = message->key}, origin, reason);
+        store_keyed(placement, route, message, &(struct request){.key = message->key}, origin,
+                    reason);
         return;
     } else {
         writes_drained(&placement->writes, route->id, origin);

@@ -26,8 +26,10 @@ bool placement_is_empty(const struct placement *placement);
 bool placement_is_full(const struct placement *placement);
 
 /* These three take over a new message. `origin` is its row in the outbox, if it has one. */
-void placement_accept(struct placement *placement, struct route *route, struct message *message, const struct request *request, struct outbox_position origin);
-void placement_refuse(struct placement *placement, struct route *route, struct message *message, struct outbox_position origin, const char *reason);
+void placement_accept(struct placement *placement, struct route *route, struct message *message,
+                      const struct request *request, struct outbox_position origin);
+void placement_refuse(struct placement *placement, struct route *route, struct message *message,
+                      struct outbox_position origin, const char *reason);
 void placement_keep_stray(struct placement *placement, struct message *message, const char *reason);
 
 void placement_unbundle(struct placement *placement, struct route *route, struct bundle *bundle);

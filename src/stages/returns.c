@@ -41,7 +41,8 @@ static void on_reset(void *owner, const struct closure *closure)
 {
     struct returns *returns = owner;
     if (closure)
-        engine_log_closure("queue", name_returns_queue(returns->engine->config->name).text, closure);
+        engine_log_closure("queue", name_returns_queue(returns->engine->config->name).text,
+                           closure);
 }
 
 static bool find_route(struct engine *engine, struct bytes name, struct route **route,
@@ -87,7 +88,7 @@ static void place(void *owner, struct placement *placement, struct message *mess
         free(message);
     else if (kind == OWN_QUEUE_INTAKE && find_route(engine, route_name, &route, &error))
         admission_from_broker(placement, route,
-                        traces_remove(message, daemon, message->flags & FLAG_REDELIVERED));
+                              traces_remove(message, daemon, message->flags & FLAG_REDELIVERED));
     else
         placement_keep_stray(placement, message, error.text);
 }

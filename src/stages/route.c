@@ -158,7 +158,8 @@ void route_report_failure(struct route *route, const struct message *message, co
     if (strcmp(reason, PURGED_REASON) == 0)
         return;
     route->metrics->failed++;
-    log_warning("route %s: message %s failed: %s", route->name, message_name(route->engine->term.tag, message).text, reason);
+    log_warning("route %s: message %s failed: %s", route->name,
+                message_name(route->engine->term.tag, message).text, reason);
 }
 
 struct sender route_sender(const struct route *route, const struct link *link)

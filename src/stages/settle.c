@@ -130,7 +130,8 @@ static void write_gathered(void *owner)
                                  verdict->with_group ? message->last_id : message->id,
                                  verdict->next_ms, verdict->reason);
         else
-            outcomes_delivered(&outcomes, message, purges_reach(engine->purges, message->id, false));
+            outcomes_delivered(&outcomes, message,
+                               purges_reach(engine->purges, message->id, false));
     }
     struct job *job = job_new(on_written, settle);
     outcomes_submit(&outcomes, job, route->id, clock_wall_ms() + route->config->key_memory_ms);
@@ -157,7 +158,8 @@ static bool follows_its_group(struct settle *settle, struct message *message)
     return true;
 }
 
-static void fail(struct settle *settle, struct message *message, const char *reason, bool with_group)
+static void fail(struct settle *settle, struct message *message, const char *reason,
+                 bool with_group)
 {
     route_report_failure(settle->route, message, reason);
     add(settle, (struct verdict){.message = message,
@@ -184,11 +186,10 @@ void settle_free(struct settle *settle)
 void settle_delivered(struct settle *settle, struct message *message)
 {
     message->attempts++;
-    add(settle,
-        (struct verdict){.message = message,
-                         .next_ms = message->recheck_ms
-                                        ? clock_wall_ceiling_ms() + message->recheck_ms
-                                        : 0});
+    add(settle, (struct verdict){.message = message,
+                                 .next_ms = message->recheck_ms
+                                                ? clock_wall_ceiling_ms() + message->recheck_ms
+                                                : 0});
 }
 
 void settle_refused(struct settle *settle, struct message *message, const char *reason)
@@ -203,9 +204,10 @@ void settle_refused(struct settle *settle, struct message *message, const char *
     route->metrics->retried++;
     log_warning("route %s: a message with routing key \"%s\" will be tried again: %s", route->name,
                 bytes_printable(message->routing_key).text, reason);
-    add(settle, (struct verdict){.message = message,
-                                 .next_ms = clock_wall_ms() + place_retry_pause_ms(message->attempts),
-                                 .with_group = message->id < message->last_id});
+    add(settle,
+        (struct verdict){.message = message,
+                         .next_ms = clock_wall_ms() + place_retry_pause_ms(message->attempts),
+                         .with_group = message->id < message->last_id});
 }
 
 void settle_unsendable(struct settle *settle, struct message *message, const char *reason)

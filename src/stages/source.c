@@ -152,7 +152,8 @@ static void step(void *owner)
         place_queued(source);
 }
 
-struct source *source_new(struct engine *engine, const struct source_handlers *handlers, void *owner)
+struct source *source_new(struct engine *engine, const struct source_handlers *handlers,
+                          void *owner)
 {
     struct source *source = xmalloc(sizeof *source);
     *source = (struct source){.engine = engine, .handlers = handlers, .owner = owner};

@@ -22,7 +22,8 @@ struct source_handlers {
 
 struct source;
 
-struct source *source_new(struct engine *engine, const struct source_handlers *handlers, void *owner);
+struct source *source_new(struct engine *engine, const struct source_handlers *handlers,
+                          void *owner);
 void source_free(struct source *source);
 
 /* Stopping lets the batch under way finish, and gives the rest back to the broker. */

@@ -78,7 +78,8 @@ static void on_message(void *owner, const struct envelope *envelope, struct mess
     stamp->overwrites = stamp_ms > STALE_STAMP;
     stamp->correction_ms = clock_wall_ceiling_ms() - MAX(stamp_ms, 0);
     if (!stamp->overwrites)
-        log_warning("trust_timestamp is ignored: the broker does not overwrite " STAMP_HEADER "; set "
+        log_warning("trust_timestamp is ignored: the broker does not overwrite " STAMP_HEADER
+                    "; set "
                     "message_interceptors.incoming.set_header_timestamp.overwrite = true there");
     channel_free(stamp->channel);
     stamp->channel = NULL;

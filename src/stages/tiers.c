@@ -29,7 +29,8 @@ struct tiers {
 struct shipment *shipment_new(struct route *route, struct place place)
 {
     struct shipment *shipment = xmalloc(sizeof *shipment);
-    *shipment = (struct shipment){.route = route, .place = place, .id = engine_new_id(route->engine)};
+    *shipment =
+        (struct shipment){.route = route, .place = place, .id = engine_new_id(route->engine)};
     bundle_begin(&shipment->body, shipment->id, route->name);
     return shipment;
 }
@@ -166,7 +167,9 @@ bool tiers_are_ready(const struct tiers *tiers)
 
 bool tiers_have_room(const struct tiers *tiers)
 {
-    return tiers_are_ready(tiers) && !channel_is_spoilt(tiers->channel) && returns_are_ready(tiers->engine->returns) && !link_is_blocked(tiers->engine->publisher) &&
+    return tiers_are_ready(tiers) && !channel_is_spoilt(tiers->channel) &&
+           returns_are_ready(tiers->engine->returns) &&
+           !link_is_blocked(tiers->engine->publisher) &&
            (!tiers->resting_until_ms || clock_monotonic_ms() >= tiers->resting_until_ms);
 }
 

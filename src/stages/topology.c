@@ -103,9 +103,10 @@ uint64_t topology_send(struct channel *channel, const char *daemon, struct bytes
 {
     struct name inlet = name_inlet_exchange(daemon);
     return channel_publish(
-        channel, &(struct publication){.exchange = inlet.text,
-                                       .routing_key = queue,
-                                       .mandatory = mandatory,
-                                       .properties = properties.data ? properties : bytes_at("\0", 2),
-                                       .body = body});
+        channel,
+        &(struct publication){.exchange = inlet.text,
+                              .routing_key = queue,
+                              .mandatory = mandatory,
+                              .properties = properties.data ? properties : bytes_at("\0", 2),
+                              .body = body});
 }

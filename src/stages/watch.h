@@ -1,5 +1,5 @@
-/* Polls the store for what operators and applications have done. The poll is also the heartbeat that
- * keeps the lock, and it needs no NOTIFY, which would serialise the applications' commits. */
+/* Polls the store for what operators and applications have done. The poll is also the heartbeat
+ * that keeps the lock, and it needs no NOTIFY, which would serialise the applications' commits. */
 #ifndef DELAYD_STAGES_WATCH_H
 #define DELAYD_STAGES_WATCH_H
 

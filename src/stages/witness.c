@@ -1,4 +1,5 @@
-/* The witness is a transient message in a classic queue on that node, which only a restart removes. */
+/* The witness is a transient message in a classic queue on that node, which only a restart removes.
+ */
 #include "stages/witness.h"
 
 #include "runtime/clock.h"

@@ -1,7 +1,7 @@
 /* Finds out whether a node has restarted, even while no daemon was there to see it.
  *
- * A plugin fires overdue messages as its node boots, before quorum queues have leaders, and they are
- * dropped. Their receipts may get through all the same, so those must not be believed.
+ * A plugin fires overdue messages as its node boots, before quorum queues have leaders, and they
+ * are dropped. Their receipts may get through all the same, so those must not be believed.
  */
 #ifndef DELAYD_STAGES_WITNESS_H
 #define DELAYD_STAGES_WITNESS_H
