@@ -219,7 +219,8 @@ def test_a_receipt_vouches_only_for_its_own_batch(site, route):
     route.wait_pending(0)
 
 
-def test_what_the_plugin_drops_while_the_broker_boots_is_delivered(site):
+@pytest.mark.parametrize("delayd_is_down", [False, True])
+def test_what_the_plugin_drops_while_the_broker_boots_is_delivered(site, delayd_is_down):
     # The plugin fires before a quorum queue has a leader to take its messages.
     route = site.route(declare=False, plugin=True)
     route.declare_target(delayed=True)
@@ -227,14 +228,18 @@ def test_what_the_plugin_drops_while_the_broker_boots_is_delivered(site):
                                       arguments={"x-queue-type": "quorum"})
     site.client.channel.queue_bind(route.queue, route.target)
     collector = site.collect(route.queue)
-    site.start(plugin={"grace": "2s"})
+    daemon = site.start(plugin={"grace": "2s"})
     due_ms = now_ms() + 4000
     route.publish_many({"body": str(number), "due_ms": due_ms + 20 * number}
                        for number in range(200))
     wait_held(route, 200)
+    if delayd_is_down:
+        daemon.stop()
     site.broker.stop()
     sleep_until(due_ms + 2000)
     site.broker.start()
+    if delayd_is_down:
+        daemon.start()
 
     route.wait_pending(0)
     wait_until(lambda: len({each.body for each in collector.deliveries}) == 200, "all of them")
