@@ -11,7 +11,7 @@
 enum {
     MAX_CHANNEL = 2047,
     /* Short, so that the broker soon hands a frozen daemon's queues to its standby. */
-    HEARTBEAT_S = 3
+    HEARTBEAT_S = 2
 };
 
 enum link_state {

@@ -12,7 +12,7 @@
 #include "runtime/config.h"
 
 enum {
-    BEAT_MS = 1000,
+    BEAT_MS = 500,
     SILENCE_MS = 9000,
     LOGIN_SILENCE_MS = 5000,
     FIRST_PAUSE_MS = 50,

@@ -50,6 +50,11 @@ struct name name_returns_queue(const char *daemon)
     return name_of("%s.returns", daemon);
 }
 
+struct name name_lane_returns_queue(const char *daemon)
+{
+    return name_of("%s.returns.lanes", daemon);
+}
+
 struct name name_receipts_queue(const char *daemon)
 {
     return name_of("%s.receipts", daemon);
@@ -78,5 +83,5 @@ enum own_queue name_classify(const char *daemon, struct bytes queue, struct byte
     }
     if (skip(&queue, ".tier.") || skip(&queue, ".lane."))
         return OWN_QUEUE_TIER;
-    return bytes_are(queue, ".returns") ? OWN_QUEUE_RETURNS : OWN_QUEUE_NONE;
+    return skip(&queue, ".returns") ? OWN_QUEUE_RETURNS : OWN_QUEUE_NONE;
 }

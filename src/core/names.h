@@ -8,7 +8,7 @@ struct name {
     char text[256];
 };
 
-/* Fanout and internal. Intakes, tiers and lanes dead-letter into it. */
+/* Fanout and internal. Intakes and tiers dead-letter into it. */
 struct name name_dead_letter_exchange(const char *daemon);
 
 /* Direct. The way to delayd's own queues for its marks and bundles; the key is the queue's name. */
@@ -23,6 +23,7 @@ struct name name_tier_queue(const char *daemon, int64_t ttl_ms);
 /* A priority lane has two queues, 0 and 1, which take its cycles in turn. */
 struct name name_lane_queue(const char *daemon, const char *route, int64_t slot_ms, int turn);
 struct name name_returns_queue(const char *daemon);
+struct name name_lane_returns_queue(const char *daemon);
 struct name name_receipts_queue(const char *daemon);
 struct name name_witness_queue(const char *daemon, const char *node_label);
 

@@ -19,7 +19,7 @@ struct place place_choose(const struct config *config, const struct route_config
         if (config->tiers.ms[tier] + config->scan_interval_ms <= message->due_ms - now_ms)
             return (struct place){.kind = PLACE_TIER, .step_ms = config->tiers.ms[tier]};
     if (route->lane_slot_ms) {
-        int64_t slot = message->due_ms / route->lane_slot_ms;
+        int64_t slot = (message->due_ms - LANE_LEAD_MS) / route->lane_slot_ms;
         int64_t slots_ahead = slot - now_ms / route->lane_slot_ms;
         if (slots_ahead > 0 && slots_ahead <= LANE_SLOTS)
             return (struct place){PLACE_LANE, route->lane_slot_ms, slot};

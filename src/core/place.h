@@ -8,7 +8,9 @@
 enum {
     /* Larger messages stay in PostgreSQL. */
     LARGE_MESSAGE_BYTES = 256 * 1024,
-    LANE_SLOTS = 255
+    LANE_SLOTS = 255,
+    /* A lane's expiry runs late when the broker is busy, so it is set this much early. */
+    LANE_LEAD_MS = 1000
 };
 
 enum place_kind {

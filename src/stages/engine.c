@@ -121,7 +121,8 @@ struct engine *engine_new(struct event_base *base, struct config *config, struct
     engine->publisher = link_new(base, config, ANY_NODE, "delivery", &publisher_handlers, engine);
     engine->purges = purges_new(engine);
     engine->tiers = tiers_new(engine);
-    engine->returns = returns_new(engine);
+    engine->returns = returns_new(engine, false);
+    engine->lane_returns = returns_new(engine, true);
     engine->stamp = stamp_new(engine);
     engine->nodes = nodes_new(engine);
     engine->feed = feed_new(engine);
@@ -145,6 +146,7 @@ void engine_free(struct engine *engine)
     stamp_free(engine->stamp);
     tiers_free(engine->tiers);
     returns_free(engine->returns);
+    returns_free(engine->lane_returns);
     purges_free(engine->purges);
     for (size_t i = 0; i < engine->route_count; i++)
         route_free(engine->routes[i]);
@@ -165,12 +167,14 @@ void engine_reconcile(struct engine *engine)
     for (size_t i = 0; i < engine->route_count; i++)
         route_reconcile(engine->routes[i]);
     returns_reconcile(engine->returns);
+    returns_reconcile(engine->lane_returns);
     nodes_reconcile(engine->nodes);
 }
 
 static void declare_again(struct engine *engine)
 {
     returns_declare(engine->returns);
+    returns_declare(engine->lane_returns);
     tiers_declare(engine->tiers);
     stamp_check(engine->stamp);
     for (size_t i = 0; i < engine->route_count; i++)
@@ -211,8 +215,9 @@ bool engine_drain(struct engine *engine)
         engine->stopping = true;
         engine_reconcile(engine);
     }
-    bool quiet = returns_are_quiet(engine->returns) && feed_is_quiet(engine->feed) &&
-                 nodes_are_quiet(engine->nodes) && backstop_is_quiet(engine->backstop);
+    bool quiet = returns_are_quiet(engine->returns) && returns_are_quiet(engine->lane_returns) &&
+                 feed_is_quiet(engine->feed) && nodes_are_quiet(engine->nodes) &&
+                 backstop_is_quiet(engine->backstop);
     for (size_t i = 0; i < engine->route_count; i++)
         quiet &= route_is_quiet(engine->routes[i]);
     if (!quiet)

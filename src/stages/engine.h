@@ -32,11 +32,13 @@ struct engine {
     struct route **routes; /* in order of id */
     size_t route_count;
     size_t running_routes;
+    bool has_lanes; /* some route has or has had one */
 
     struct watch *watch;
     struct purges *purges;
     struct tiers *tiers;
     struct returns *returns;
+    struct returns *lane_returns;
     struct stamp *stamp;
     struct nodes *nodes;
     struct feed *feed;

@@ -31,7 +31,9 @@ static void clear(struct purges *purges)
     for (size_t i = 0; i < purges->count; i++)
         filter_free(purges->rules[i].filter);
     free(purges->rules);
-    *purges = (struct purges){.engine = purges->engine};
+    purges->rules = NULL;
+    purges->count = 0;
+    purges->last_id = purges->last_unswept_id = 0;
 }
 
 void purges_free(struct purges *purges)

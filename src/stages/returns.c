@@ -14,20 +14,25 @@ enum {
 struct returns {
     struct engine *engine;
     struct source *source;
+    struct name queue;
+    bool of_lanes;
 };
 
-static void declare(struct channel *channel, const char *daemon)
+static void declare(const struct returns *returns, struct channel *channel)
 {
+    const char *daemon = returns->engine->config->name;
     topology_declare_shared(channel, daemon);
-    topology_declare_returns(channel, daemon);
+    if (returns->of_lanes)
+        topology_declare_lane_returns(channel, daemon);
+    else
+        topology_declare_returns(channel, daemon);
 }
 
 static void on_open(void *owner, struct channel *channel)
 {
     struct returns *returns = owner;
-    const char *daemon = returns->engine->config->name;
-    declare(channel, daemon);
-    declare_consumer(channel, name_returns_queue(daemon).text, PREFETCH);
+    declare(returns, channel);
+    declare_consumer(channel, returns->queue.text, PREFETCH);
 }
 
 static void on_message(void *owner, const struct envelope *envelope, struct message *message)
@@ -41,8 +46,7 @@ static void on_reset(void *owner, const struct closure *closure)
 {
     struct returns *returns = owner;
     if (closure)
-        engine_log_closure("queue", name_returns_queue(returns->engine->config->name).text,
-                           closure);
+        engine_log_closure("queue", returns->queue.text, closure);
 }
 
 static bool find_route(struct engine *engine, struct bytes name, struct route **route,
@@ -96,10 +100,13 @@ static void place(void *owner, struct placement *placement, struct message *mess
 static const struct source_handlers handlers = {
     .on_open = on_open, .on_message = on_message, .on_reset = on_reset, .place = place};
 
-struct returns *returns_new(struct engine *engine)
+struct returns *returns_new(struct engine *engine, bool of_lanes)
 {
+    const char *daemon = engine->config->name;
     struct returns *returns = xmalloc(sizeof *returns);
-    *returns = (struct returns){engine, source_new(engine, &handlers, returns)};
+    *returns = (struct returns){
+        engine, source_new(engine, &handlers, returns),
+        of_lanes ? name_lane_returns_queue(daemon) : name_returns_queue(daemon), of_lanes};
     return returns;
 }
 
@@ -111,14 +118,15 @@ void returns_free(struct returns *returns)
 
 void returns_reconcile(struct returns *returns)
 {
-    source_run(returns->source, !returns->engine->stopping);
+    const struct engine *engine = returns->engine;
+    source_run(returns->source, !engine->stopping && (!returns->of_lanes || engine->has_lanes));
 }
 
 void returns_declare(struct returns *returns)
 {
     struct channel *channel = source_channel(returns->source);
     if (channel_is_settled(channel))
-        declare(channel, returns->engine->config->name);
+        declare(returns, channel);
 }
 
 bool returns_are_ready(const struct returns *returns)

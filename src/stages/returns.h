@@ -1,10 +1,10 @@
-/* Consumes the shared dead-letter exchange, and places again what comes back through it. */
+/* Consumes the shared dead-letter exchange, or the lanes' own, and places again what comes back. */
 #ifndef DELAYD_STAGES_RETURNS_H
 #define DELAYD_STAGES_RETURNS_H
 
 #include "stages/engine.h"
 
-struct returns *returns_new(struct engine *engine);
+struct returns *returns_new(struct engine *engine, bool of_lanes);
 void returns_free(struct returns *returns);
 
 /* It starts here, when the routes are known. */

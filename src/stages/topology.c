@@ -68,28 +68,41 @@ void topology_declare_tier(struct channel *channel, const char *daemon, int64_t 
     declare_dead_lettering(channel, daemon, name_tier_queue(daemon, ttl_ms).text, &arguments);
 }
 
+static void declare_classic(struct channel *channel, const char *daemon, const char *queue,
+                            struct arguments arguments)
+{
+    arguments_add_text(&arguments, "x-queue-type", "classic");
+    declare_queue(channel, queue, &arguments);
+    bind_inlet(channel, daemon, queue);
+}
+
+/* What is overdue in a lane expires as its node boots, when a quorum queue has no leader yet and
+ * would drop it. */
+void topology_declare_lane_returns(struct channel *channel, const char *daemon)
+{
+    declare_classic(channel, daemon, name_lane_returns_queue(daemon).text, (struct arguments){0});
+}
+
 void topology_declare_lane(struct channel *channel, const char *daemon,
                            const struct route_config *route)
 {
-    struct name exchange = name_dead_letter_exchange(daemon);
+    struct name inlet = name_inlet_exchange(daemon);
+    struct name returns = name_lane_returns_queue(daemon);
     struct arguments arguments = {0};
-    arguments_add_text(&arguments, "x-queue-type", "classic");
     arguments_add_integer(&arguments, "x-max-priority", LANE_SLOTS);
-    arguments_add_text(&arguments, "x-dead-letter-exchange", exchange.text);
-    for (int turn = 0; turn < 2; turn++) {
-        struct name queue = name_lane_queue(daemon, route->name, route->lane_slot_ms, turn);
-        declare_queue(channel, queue.text, &arguments);
-        bind_inlet(channel, daemon, queue.text);
-    }
+    arguments_add_text(&arguments, "x-dead-letter-exchange", inlet.text);
+    arguments_add_text(&arguments, "x-dead-letter-routing-key", returns.text);
+    topology_declare_lane_returns(channel, daemon);
+    for (int turn = 0; turn < 2; turn++)
+        declare_classic(channel, daemon,
+                        name_lane_queue(daemon, route->name, route->lane_slot_ms, turn).text,
+                        arguments);
 }
 
 void topology_declare_witness(struct channel *channel, const char *daemon, const char *queue)
 {
-    struct arguments arguments = {0};
-    arguments_add_text(&arguments, "x-queue-type", "classic");
     topology_declare_inlet(channel, daemon);
-    declare_queue(channel, queue, &arguments);
-    bind_inlet(channel, daemon, queue);
+    declare_classic(channel, daemon, queue, (struct arguments){0});
 }
 
 void topology_declare_receipts_queue(struct channel *channel, const char *daemon)

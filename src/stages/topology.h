@@ -6,9 +6,10 @@
 #include "amqp/declare.h"
 #include "core/names.h"
 
-/* The dead-letter exchange and the inlet, which the next four need. */
+/* The dead-letter exchange and the inlet, which the next five need. */
 void topology_declare_shared(struct channel *channel, const char *daemon);
 void topology_declare_returns(struct channel *channel, const char *daemon);
+void topology_declare_lane_returns(struct channel *channel, const char *daemon);
 void topology_declare_intake(struct channel *channel, const char *daemon,
                              const struct route_config *route);
 void topology_declare_tier(struct channel *channel, const char *daemon, int64_t ttl_ms);

@@ -34,6 +34,7 @@ static void apply_row(struct engine *engine, const struct route_row *row)
         log_info("route %s is %s", route->name, row->paused ? "paused" : "resumed");
     route->paused = row->paused;
     route->retired = row->retired;
+    engine->has_lanes |= row->has_lane;
 }
 
 static void on_control(void *owner, const struct job *job)

@@ -18,7 +18,7 @@ static const char register_none[] = "SELECT register('{}', '{}', $1, $2)";
 static const char bound_purges[] =
     "UPDATE purge_rule SET last_id = $1::bigint WHERE last_id IS NULL";
 static const char read_routes[] =
-    "SELECT id, name, paused, state = 'retired' FROM route ORDER BY id";
+    "SELECT id, name, paused, state = 'retired', lane_slots_ms <> '{}' FROM route ORDER BY id";
 static const char read_purges[] =
     "SELECT route, last_id, swept, filter FROM purge_rule WHERE last_id IS NOT NULL";
 
@@ -111,6 +111,7 @@ bool control_next_route(struct answer *answer, struct route_row *row)
     row->name = answer_text(answer);
     row->paused = answer_number(answer);
     row->retired = answer_number(answer);
+    row->has_lane = answer_number(answer);
     return true;
 }
 

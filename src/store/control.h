@@ -31,6 +31,7 @@ struct route_row {
     const char *name;
     bool paused;
     bool retired;
+    bool has_lane;
 };
 
 struct purge_row {

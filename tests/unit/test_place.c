@@ -30,10 +30,10 @@ START_TEST(a_tier_is_used_from_its_boundary_on)
 
 START_TEST(the_lane_takes_the_next_255_slots)
 {
-    ck_assert_int_eq(place_of(&laned, 999, 0).kind, PLACE_STORE);
-    ck_assert_int_eq(place_of(&laned, 1000, 0).slot, NOW_MS / 1000 + 1);
-    ck_assert_int_eq(place_of(&laned, 255999, 0).kind, PLACE_LANE);
-    ck_assert_int_eq(place_of(&laned, 256000, 0).kind, PLACE_STORE);
+    ck_assert_int_eq(place_of(&laned, 1999, 0).kind, PLACE_STORE);
+    ck_assert_int_eq(place_of(&laned, 2000, 0).slot, NOW_MS / 1000 + 1);
+    ck_assert_int_eq(place_of(&laned, 256999, 0).kind, PLACE_LANE);
+    ck_assert_int_eq(place_of(&laned, 257000, 0).kind, PLACE_STORE);
 }
 
 /* The clock is virtual, and the broker returns a bundle up to a minute late. */
