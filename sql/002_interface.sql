@@ -14,7 +14,7 @@ BEGIN
     IF NOT FOUND THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('unknown route %L', route_name),
-            HINT = 'A route is known once delayd, or delayctl migrate, has run with it in the file.';
+            HINT = 'Run delayd, or delayctl migrate, with the route in the file.';
     END IF;
     RETURN found_id;
 END $$;
@@ -90,9 +90,9 @@ BEGIN
             CONTINUE WHEN new_due_ms IS NULL;
             INSERT INTO outbox (due_ms, received_ms, first_id, recheck_ms, origin, route, action,
                                 key, routing_key, properties, json_headers, json_properties, body)
-            VALUES (new_due_ms, earlier.received_ms, earlier.first_id, earlier.recheck_ms, earlier.origin, of_route,
-                    earlier.action, of_key, earlier.routing_key, earlier.properties, earlier.json_headers,
-                    earlier.json_properties, earlier.body)
+            VALUES (new_due_ms, earlier.received_ms, earlier.first_id, earlier.recheck_ms,
+                    earlier.origin, of_route, earlier.action, of_key, earlier.routing_key,
+                    earlier.properties, earlier.json_headers, earlier.json_properties, earlier.body)
             RETURNING put_back || seq INTO put_back;
         END LOOP;
     END LOOP;
@@ -239,7 +239,8 @@ END $$;
 
 CREATE VIEW pending AS
 SELECT r.name AS route, i.tag || '-' || to_hex(m.id) AS id, m.place,
-       to_timestamp(m.due_ms / 1000.0) AS due_at, to_timestamp(m.received_ms / 1000.0) AS received_at,
+       to_timestamp(m.due_ms / 1000.0) AS due_at,
+       to_timestamp(m.received_ms / 1000.0) AS received_at,
        m.key, m.routing_key, m.properties, m.body, m.attempts
 FROM (
     SELECT route, coalesce(first_id, id) AS id, 'store'::text AS place, due_ms, received_ms, key,

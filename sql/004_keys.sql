@@ -209,7 +209,8 @@ LANGUAGE sql AS $$
     WITH locked AS MATERIALIZED (
         SELECT * FROM lock_messages(of_route, fires, ids)
     ), deleted AS (
-        DELETE FROM message WHERE ctid = ANY (ARRAY(SELECT place FROM locked WHERE place IS NOT NULL))
+        DELETE FROM message
+        WHERE ctid = ANY (ARRAY(SELECT place FROM locked WHERE place IS NOT NULL))
     ), remembered AS (
         INSERT INTO finished_key
         SELECT DISTINCT until_ms, of_route, false, key FROM locked WHERE key IS NOT NULL

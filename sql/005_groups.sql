@@ -36,9 +36,9 @@ DECLARE
     released message;
 BEGIN
     FOR r IN SELECT unnest(routes)::integer AS route, unnest(fires) AS fire_ms, unnest(ids) AS id,
-        unnest(dues) AS due_ms, unnest(receipts) AS received_ms, unnest(routing_keys) AS routing_key,
-        unnest(encoded) AS properties, unnest(bodies) AS body, unnest(names) AS name,
-        unnest(seqs) AS seq, unnest(sizes) AS size
+        unnest(dues) AS due_ms, unnest(receipts) AS received_ms,
+        unnest(routing_keys) AS routing_key, unnest(encoded) AS properties, unnest(bodies) AS body,
+        unnest(names) AS name, unnest(seqs) AS seq, unnest(sizes) AS size
     LOOP
         SELECT * INTO known FROM message_group WHERE name = r.name AND route = r.route;
         objection := NULL;
@@ -46,13 +46,15 @@ BEGIN
             objection := member_objection(known, r.seq, r.size, r.body);
         ELSE
             INSERT INTO message_group VALUES (now_ms, r.route, r.size, r.name)
-            ON CONFLICT (name, route) DO UPDATE SET expires_ms = now_ms, size = r.size, digests = NULL;
+            ON CONFLICT (name, route)
+            DO UPDATE SET expires_ms = now_ms, size = r.size, digests = NULL;
         END IF;
         IF objection IS NULL THEN
             INSERT INTO member VALUES (r.route, r.seq, r.id, r.fire_ms, r.due_ms, r.received_ms,
                                        r.name, r.routing_key, r.properties, r.body);
         ELSIF objection <> '' THEN
-            INSERT INTO failure (route, id, due_ms, received_ms, reason, routing_key, properties, body)
+            INSERT INTO failure (route, id, due_ms, received_ms, reason, routing_key, properties,
+                                 body)
             VALUES (r.route, r.id, r.due_ms, r.received_ms, objection, r.routing_key, r.properties,
                     r.body);
             released := NULL;
@@ -83,7 +85,8 @@ BEGIN
                             WHERE group_name = r.name AND route = r.route ORDER BY seq)
         WHERE name = r.name AND route = r.route;
         FOR released IN
-            WITH moved AS (DELETE FROM member WHERE group_name = r.name AND route = r.route RETURNING *)
+            WITH moved AS (
+                DELETE FROM member WHERE group_name = r.name AND route = r.route RETURNING *)
             INSERT INTO message (route, fire_ms, id, due_ms, received_ms, first_id, last_id,
                                  routing_key, properties, body)
             SELECT route, present.fire_ms, r.id + seq, due_ms, received_ms, id, r.id + r.size,

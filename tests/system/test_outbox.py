@@ -232,7 +232,8 @@ def test_an_application_works_through_a_transaction_pooler(site, pooled):
     with ThreadPoolExecutor(5) as threads:
         list(threads.map(work, range(5)))
 
-    assert sorted(bodies(settled(route))) == [b"%d %d" % (n, t) for n in range(5) for t in range(10)]
+    assert sorted(bodies(settled(route))) == [
+        b"%d %d" % (number, turn) for number in range(5) for turn in range(10)]
     with connect() as connection:
         cursor = connection.cursor()
         cursor.execute("SELECT current_setting('enable_seqscan'), current_setting('search_path')")

@@ -4,7 +4,7 @@ Cost is counted in pages touched, which does not depend on the machine. A walk a
 narrowest index of the backlog touches more than the limit.
 """
 
-from feature_support import HOUR_MS, Caller, direct_route, keyed, member
+from feature_support import HOUR_MS, Caller, ask, direct_route, keyed, member
 from harness import now_ms, wait_until
 
 BACKLOG = 60000
@@ -30,7 +30,8 @@ INSERT INTO member SELECT id, 1, n, ms, ms, 0, name, '', '\\x0000', '' FROM r, n
 # Counting what is held, for the metrics, is the one job that has to read everything.
 COSTS = """
 SELECT query, calls, rows, shared_blks_hit + shared_blks_read AS pages
-FROM public.pg_stat_statements WHERE query !~ 'pg_stat_statements|AS tiered|FROM failure WHERE route ='"""
+FROM public.pg_stat_statements
+WHERE query !~ 'pg_stat_statements|AS tiered|FROM failure WHERE route ='"""
 
 
 def exercise(route, daemon, caller, round_name):
@@ -52,6 +53,8 @@ def exercise(route, daemon, caller, round_name):
                        e, action)
         caller.ask("schedule('orders', 'bound', '', now(), key => %s, action => 'if-new')", c)
         caller.ask("first_time('c', %s)", a)
+        caller.ask("SELECT count(*) FROM pending"
+                   " WHERE route = 'orders' AND key = convert_to(%s, 'UTF8')", a)
         route.wait(before[0] + 4 * (turn + 1))
         caller.ask("done('orders', %s)", a)
     daemon.wait_count(route, "failed", before[1] + 12)
@@ -110,3 +113,26 @@ def test_a_hot_spot_costs_the_same_for_each_row(broker, new_postgres, new_site):
     reset(site)
     route.wait(len(route.deliveries) + 100)
     assert_cheap(site, "claim(", "finish_keyed")
+
+
+def test_cleaning_up_a_hot_spot_reads_little_more_than_it_deletes(broker, new_postgres, new_site):
+    site = watched_site(broker, new_postgres, new_site)
+    route = site.route()
+    daemon = site.daemon()
+    daemon.ctl("migrate")
+    daemon.ctl("pause", route.name)
+    site.sql("VACUUM ANALYZE")
+    site.sql(FILL, BACKLOG, now_ms())
+    daemon.start()
+    daemon.wait_count(route, "failed", 1000)
+    daemon.stop()
+    # A session reports its counts as it ends.
+    wait_until(lambda: not ask(site, "EXISTS (SELECT FROM pg_stat_activity WHERE usename = %s)",
+                               site.postgres.user), "the daemon's sessions to end")
+
+    tables = site.sql("""
+        SELECT relname, n_tup_del AS deleted, seq_tup_read + (
+            SELECT sum(idx_tup_read) FROM pg_stat_user_indexes i WHERE i.relid = t.relid) AS read
+        FROM pg_stat_user_tables t WHERE relname IN ('finished_key', 'seen', 'message_group')""")
+    assert len(tables) == 3
+    assert all(1000 <= each.deleted and each.read <= 4 * each.deleted for each in tables), tables
