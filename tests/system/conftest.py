@@ -21,6 +21,14 @@ def pytest_terminal_summary(terminalreporter):
         f"Ran on RabbitMQ {find_installation().version} with {plugin.DEFAULT.description}.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps tests that share a module's servers on one worker, which starts them once."""
+    for item in items:
+        if any(each[-1].scope == "module" for each in item._fixtureinfo.name2fixturedefs.values()):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item):
     report = (yield).get_result()

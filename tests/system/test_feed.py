@@ -250,9 +250,14 @@ def test_a_lagging_plugin_is_not_fed_until_it_catches_up(site):
         pytest.skip("only the stand-in can be told to lag")
     route = site.route(plugin=True)
     daemon = site.start(scan_interval="1s", plugin={"max_lag": "1s"})
-    site.broker.set_plugin_lag(4000)
-    route.publish(delay_ms=1500)
-    daemon.wait(lambda: not daemon.status()["nodes"][0]["healthy"], "the lag to be noticed")
+
+    def is_healthy():
+        return daemon.status()["nodes"][0]["healthy"]
+    daemon.wait(is_healthy, "the first probe")
+    site.broker.set_plugin_lag(MINUTE_MS)
+    route.publish(delay_ms=4000)
+    wait_held(route, 1)
+    daemon.wait(lambda: not is_healthy(), "the lag to be noticed")
     publish_minutes(route, [10])
     holds_for(lambda: len(route.pending("store")) == 1, 1.5, "the new message is not fed")
 
