@@ -1,9 +1,10 @@
 -- What applications call and read. They write only to the outbox and delete unclaimed rows, so
 -- the daemon never has to wait for them.
 
+-- Rounded up. A double holds these microseconds exactly, and is much cheaper than a numeric.
 CREATE FUNCTION epoch_ms(moment timestamptz) RETURNS bigint
 LANGUAGE sql STABLE
-RETURN ceil(extract(epoch FROM moment) * 1000);
+RETURN ceil(round(date_part('epoch', moment) * 1000000) / 1000);
 
 CREATE FUNCTION route_id(route_name text) RETURNS integer
 LANGUAGE plpgsql STABLE AS $$
@@ -140,7 +141,7 @@ END $$;
 -- Settles a new keyed message's order with what the outbox already has for its key, because the
 -- daemon does not read transactions in the order of their commits. False if it is to be ignored.
 CREATE FUNCTION make_way(of_route integer, of_key bytea, new_action text) RETURNS boolean
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
     IF new_action = 'if-new' THEN
         RETURN NOT is_known(of_route, of_key, epoch_ms(clock_timestamp()));
@@ -154,38 +155,33 @@ BEGIN
     RETURN true;
 END $$;
 
-CREATE FUNCTION check_content(routing_key bytea, body bytea, headers jsonb, properties jsonb)
-RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    objection text := CASE
-        WHEN routing_key IS NULL OR octet_length(routing_key) > 255
-            THEN 'routing_key must be 0 to 255 bytes'
-        WHEN body IS NULL OR octet_length(body) > 134217728 THEN 'body must be 0 bytes to 128 MB'
-        WHEN NOT is_small_object(headers) THEN 'headers must be a JSON object of up to 128 KB'
-        WHEN NOT is_small_object(properties) THEN 'properties must be a JSON object of up to 128 KB'
-        -- Consumers trust it, and delayd-user-id, because the broker has checked the login.
-        WHEN properties ->> 'user_id' IS NOT NULL THEN 'user_id cannot be set from SQL'
-        WHEN jsonb_typeof(headers -> 'x-delay-key') NOT IN ('string', 'number', 'null')
-            THEN 'x-delay-key must be a string or a number' END;
-BEGIN
-    IF objection IS NOT NULL THEN
-        RAISE invalid_parameter_value USING MESSAGE = objection;
-    END IF;
-END $$;
+CREATE FUNCTION content_objection(routing_key bytea, body bytea, headers jsonb, properties jsonb)
+RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE
+    WHEN routing_key IS NULL OR octet_length(routing_key) > 255
+        THEN 'routing_key must be 0 to 255 bytes'
+    WHEN body IS NULL OR octet_length(body) > 134217728 THEN 'body must be 0 bytes to 128 MB'
+    WHEN NOT is_small_object(headers) THEN 'headers must be a JSON object of up to 128 KB'
+    WHEN NOT is_small_object(properties) THEN 'properties must be a JSON object of up to 128 KB'
+    -- Consumers trust it, and delayd-user-id, because the broker has checked the login.
+    WHEN properties ->> 'user_id' IS NOT NULL THEN 'user_id cannot be set from SQL'
+    WHEN jsonb_typeof(headers -> 'x-delay-key') NOT IN ('string', 'number', 'null')
+        THEN 'x-delay-key must be a string or a number' END;
 
+-- This is called once for each row of a set-based statement, so a plain message takes one query.
 CREATE FUNCTION schedule(route text, routing_key text, body bytea, due_at timestamptz,
                          headers jsonb DEFAULT NULL, properties jsonb DEFAULT NULL,
                          key text DEFAULT NULL, action text DEFAULT NULL) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT SET enable_seqscan = off
-SET enable_bitmapscan = off SET jit = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $$
 DECLARE
-    to_route integer := route_id(route);
     key_text text := coalesce(key, headers ->> 'x-delay-key');
     key_bytes bytea;
     key_action text := lower(trim(coalesce(action, headers ->> 'x-delay-action')));
     routing_bytes bytea := convert_to(routing_key, 'UTF8');
-    new_due_ms bigint;
+    objection text := content_objection(routing_bytes, body, headers, properties);
+    now_ms bigint := epoch_ms(clock_timestamp());
+    new_due_ms bigint := CASE WHEN isfinite(due_at) THEN greatest(epoch_ms(due_at), 0) END;
 BEGIN
     IF key_text IS NULL AND key_action IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'action needs a key';
@@ -195,20 +191,27 @@ BEGIN
     ELSIF key_action = 'done' THEN
         PERFORM done(route, key_text);
         RETURN;
-    END IF;
-    PERFORM check_content(routing_bytes, body, headers, properties);
-    new_due_ms := checked_due_ms(due_at);
-    IF key_text IS NOT NULL THEN
+    ELSIF objection IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = objection;
+    ELSIF key_text IS NOT NULL THEN
         key_bytes := checked_key(key_text);
         key_action := coalesce(key_action, 'replace');
-        IF NOT make_way(to_route, key_bytes, key_action) THEN
+        new_due_ms := checked_due_ms(due_at);
+        IF NOT make_way(route_id(route), key_bytes, key_action) THEN
             RETURN;
         END IF;
     END IF;
     INSERT INTO outbox (due_ms, received_ms, route, action, key, routing_key, json_headers,
                         json_properties, body)
-    VALUES (new_due_ms, epoch_ms(clock_timestamp()), to_route, key_action, key_bytes, routing_bytes,
-            headers, schedule.properties, schedule.body);
+    SELECT new_due_ms, now_ms, r.id, key_action, key_bytes, routing_bytes, headers,
+           schedule.properties, schedule.body
+    FROM route r, installation i
+    WHERE r.name = lower(schedule.route) AND r.state <> 'retired'
+        AND new_due_ms - now_ms <= i.max_delay_ms;
+    IF NOT FOUND THEN
+        PERFORM route_id(route), checked_due_ms(due_at);
+        RAISE invalid_parameter_value USING MESSAGE = 'due_at is further away than max_delay';
+    END IF;
 END $$;
 
 CREATE FUNCTION schedule(route text, routing_key text, body text, due_at timestamptz,
