@@ -76,8 +76,9 @@ class Daemon:
         self.signal(SIGHUP)
 
     def stop(self, number=SIGTERM):
+        # In the other order, SIGCONT can meet LeakSanitizer stopping the threads, which then hangs.
+        self.signal(SIGCONT)
         self.signal(number)
-        self.process.send_signal(SIGCONT)
         self.wait_exit(0)
 
     def kill(self):
