@@ -18,7 +18,8 @@ enum {
     PREFETCH = 8192,
     MOST_HELD = PREFETCH / 2,
     /* If nothing comes for this long, no mark is on its way. */
-    HOLD_MS = 250,
+    SILENT_HOLD_MS = 250,
+    LONGEST_HOLD_MS = 1000,
     BUSY_MESSAGES = 16,
     /* With work in hand and nothing new for this long, the prefetch may be used up. */
     STARVED_MS = 20,
@@ -35,6 +36,7 @@ struct intake {
     struct message_list pings; /* to answer when the batch under way has committed */
     int64_t placing_through_ms;
     int64_t heard_ms;
+    int64_t holding_since_ms;
     int64_t measured_ms;
     bool declare_wanted;
     size_t recent_messages;
@@ -102,6 +104,8 @@ static void on_message(void *owner, const struct envelope *envelope, struct mess
     }
     if (envelope->redelivered || properties_get(message->properties, PROPERTY_PRIORITY).data)
         message->flags |= FLAG_NO_CREDIT;
+    if (!intake->held.first)
+        intake->holding_since_ms = intake->heard_ms;
     message_list_append(&intake->held, message);
     if (intake->held.count > MOST_HELD)
         source_queue(intake->source, message_list_take(&intake->held));
@@ -182,6 +186,12 @@ void intake_declare(struct intake *intake)
     intake->declare_wanted = true;
 }
 
+static bool holding_is_futile(const struct intake *intake, int64_t now_ms)
+{
+    return intake->route->engine->reading_paused || now_ms - intake->heard_ms > SILENT_HOLD_MS ||
+           now_ms - intake->holding_since_ms > LONGEST_HOLD_MS;
+}
+
 bool intake_tick(struct intake *intake)
 {
     struct route *route = intake->route;
@@ -189,7 +199,7 @@ bool intake_tick(struct intake *intake)
     struct channel *channel = source_channel(intake->source);
     int64_t now_ms = clock_monotonic_ms();
     bool idle = source_is_idle(intake->source);
-    if (idle && (engine->reading_paused || now_ms - intake->heard_ms > HOLD_MS))
+    if (!marks_are_unread(route->marks) || (idle && holding_is_futile(intake, now_ms)))
         release_held(intake, 0);
     /* The clock has stepped back, so the time that was read through has not come yet. */
     if (route->read_through_ms > clock_wall_ms())

@@ -140,6 +140,11 @@ void marks_want(struct marks *marks, int64_t through_ms)
         timer_within_ms(marks->timer, marks->sent_ms + WANTED_GAP_MS - now_ms);
 }
 
+bool marks_are_unread(const struct marks *marks)
+{
+    return mark_book_unread(&marks->book) > 0;
+}
+
 bool marks_show_backlog(const struct marks *marks, int64_t now_ms)
 {
     return mark_book_behind_ms(&marks->book, now_ms) > BEHIND_MS;

@@ -13,6 +13,7 @@ void marks_tick(struct marks *marks, bool busy);
 
 /* Sees to it that the route's `read_through_ms` will reach a time that has passed. */
 void marks_want(struct marks *marks, int64_t through_ms);
+bool marks_are_unread(const struct marks *marks);
 bool marks_show_backlog(const struct marks *marks, int64_t now_ms);
 
 /* Returns when the mark was sent, and gives a time by which all ahead of it had arrived. Either is
