@@ -12,7 +12,7 @@ def synchronous_replica(primary):
     with Postgres(primary=primary) as replica:
         primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
         primary.sql("SELECT pg_reload_conf()")
-        wait_until(lambda: primary.sql("SELECT FROM pg_stat_replication WHERE sync_state = 'sync'"),
+        wait_until(lambda: primary.sql("SELECT sync_state FROM pg_stat_replication") == [("sync",)],
                    "the replica to be synchronous")
         yield replica
 

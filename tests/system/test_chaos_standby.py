@@ -103,7 +103,7 @@ def test_a_pooler_is_refused(site, pool_mode):
         daemon = site.start(wait=False, postgres={"url": url})
         daemon.wait_exit(EX_CONFIG)
     assert "pooler, such as PgBouncer" in daemon.log
-    assert not site.sql("SELECT FROM pg_namespace WHERE nspname = %s", site.name)
+    assert not site.sql("SELECT 1 FROM pg_namespace WHERE nspname = %s", site.name)
 
 
 def test_a_schema_of_another_vhost_is_refused(site):
