@@ -43,9 +43,8 @@ class Flow:
 
     def start(self):
         # It never ends by itself, so that it sees every copy, however late.
-        self.load = Load([broker.url() for broker in self.route.site.brokers], self.exchange,
-                         queue=self.route.queue, linger_ms=600_000, patience_ms=600_000,
-                         **self.options)
+        self.load = Load(self.route.site.broker.url(), self.exchange, queue=self.route.queue,
+                         linger_ms=600_000, patience_ms=600_000, **self.options)
         return self.load
 
     @contextlib.contextmanager
