@@ -67,12 +67,14 @@ class Trial:
     """Leaving the `with` block ends the load, waits until all is delivered, and checks the counts.
 
     failures: how many times a process, connection or channel fails; with none, nothing may repeat.
-    victim: the one route that the fault touches, if the others should carry on.
+    victim: the one route that the fault touches, if the others should carry on. They may repeat
+    nothing, unless the scenario sets `shared_failures`.
     """
 
     def __init__(self, site, fault, failures=0, victim=None, routes=tuple(RATES),
                  queue_type="quorum"):
         self.site, self.fault, self.failures, self.victim = site, fault, failures, victim
+        self.shared_failures = 0
         self.sites = [site]
         self.flows = {name: Flow(site, name, queue_type) for name in routes}
         self.chance = random.Random(f"{SEED} {fault}")
@@ -157,7 +159,8 @@ class Trial:
 
     def _allowed_repeats(self, name):
         held_by_plugin = CAPACITY if name == "fed" else 0
-        return self.failures * (SENT_NOT_DELETED + STORED_NOT_ACKED + held_by_plugin)
+        failures = self.failures if name not in self._others() else self.shared_failures
+        return failures * (SENT_NOT_DELETED + STORED_NOT_ACKED + held_by_plugin)
 
     def _finish(self):
         self._drain()

@@ -85,6 +85,7 @@ def test_a_lagging_node_is_not_fed_until_it_catches_up(cluster_site):
 def test_a_node_is_killed(cluster_site, number):
     site, lost = cluster_site, cluster_site.brokers[number - 1]
     survivors = [node for node in site.brokers if node is not lost]
+    # The load and the checks use this one.
     site.broker = survivors[0]
     with Trial(site, f"Cluster: `kill -9` of node {number} of 3", 1) as trial:
         for flow in trial.flows.values():

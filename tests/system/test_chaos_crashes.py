@@ -49,6 +49,21 @@ def test_the_broker_is_killed(site, queue_type):
         trial.wait_flowing(daemon)
 
 
+@full_only
+@pytest.mark.parametrize("delayd", ["running", "stopped"])
+def test_the_broker_is_restarted(site, delayd):
+    """The plugin fires what is overdue during the boot, before quorum queues can take it."""
+    with Trial(site, f"Broker restarted cleanly, delayd {delayd}", 1) as trial:
+        daemon = trial.start()
+        if delayd == "stopped":
+            daemon.stop()
+        site.broker.stop()
+        site.broker.start()
+        if delayd == "stopped":
+            daemon.start()
+        trial.wait_flowing(daemon)
+
+
 def test_postgres_is_killed(site):
     kills = sized(1, 3)
     with Trial(site, f"`kill -9` of PostgreSQL, {kills} times", kills) as trial:

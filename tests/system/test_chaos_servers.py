@@ -90,6 +90,7 @@ def test_a_permission_is_revoked(site):
         site.broker.set_permissions(login, write=f"^(?!{target}$)")
         # An open channel goes on for up to a minute with the permissions that it has used.
         site.broker.close_connections(login)
+        trial.shared_failures = 1
         daemon.wait_log("target of route plain: ACCESS_REFUSED")
         trial.hold(daemon)
         site.broker.set_permissions(login)
