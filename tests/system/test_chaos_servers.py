@@ -135,8 +135,9 @@ def test_the_clock_steps_back_and_forward_again(site, tmp_path):
         for flow in trial.flows.values():
             flow.options["absolute"] = True
         daemon = trial.start(env=clock.env)
-        for offset in (-2, 0):
+        for offset, direction in ((-2, "back"), (0, "forward")):
             clock.set_offset(offset)
+            daemon.wait_log(f"the clock has stepped {direction}")
             trial.hold(daemon)
             trial.wait_flowing(daemon)
 

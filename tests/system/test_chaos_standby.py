@@ -54,15 +54,18 @@ def test_the_active_daemon_freezes_and_thaws(site):
 
 
 @full_only
-def test_the_active_daemon_is_cut_off(stack, site):
+@pytest.mark.parametrize("servers", ["both servers", "the broker"])
+def test_the_active_daemon_is_cut_off(stack, site, servers):
     proxies = [stack.enter_context(Proxy(server)) for server in (site.broker, site.postgres)]
-    with Trial(site, "Standby: the active daemon cut off, then back", 1) as trial:
+    cut = proxies if servers == "both servers" else proxies[:1]
+    with Trial(site, f"Standby: the active daemon cut off from {servers}", 1) as trial:
         active = trial.start(amqp={"url": proxies[0].url}, postgres={"url": proxies[1].url})
         standby = stand_by(trial.daemon())
-        for proxy in proxies:
+        for proxy in cut:
             proxy.stall()
-        record_figure("Takeover after a cut-off", take_over(trial, standby), "ms", 10_000)
-        for proxy in proxies:
+        record_figure(f"Takeover after a cut-off from {servers}", take_over(trial, standby), "ms",
+                      10_000)
+        for proxy in cut:
             proxy.resume()
         active.wait_log("(?s)stepping back.*standing by")
 
