@@ -55,8 +55,8 @@ class Flow:
 
     def is_consumed(self):
         broker, queue = self.route.site.broker, self.route.queue
-        if self.name == "fed" and any(node.plugin_held(self.route.target)
-                                      for node in self.route.site.brokers):
+        nodes = [node for node in self.route.site.brokers if node.running]
+        if self.name == "fed" and any(node.plugin_held(self.route.target) for node in nodes):
             return False
         if self.queue_type == "quorum":
             return broker.held(queue) == 0
