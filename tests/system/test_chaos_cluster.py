@@ -99,6 +99,9 @@ def test_a_node_is_killed(cluster_site, number):
         for node in survivors:
             wait_until(lambda: node.plugin_held(fed.target), "the survivors to be fed")
         wait_until(lambda: site.broker.held(f"{site.name}.tier.{TIER}"), "the tier to be used")
+        # RabbitMQ 3.10 may not dead-letter again until the former leader is back.
+        if number == 1 and lost.major < 4:
+            lost.start()
 
 
 def test_two_names_share_a_stream_by_key(new_broker, postgres, new_site):
