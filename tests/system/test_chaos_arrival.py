@@ -65,7 +65,8 @@ def test_a_backlog_is_credited_but_not_to_purged_marks_or_priorities(site):
 def test_the_intake_is_a_minute_behind(site):
     with Trial(site, "Intake a minute behind", routes=["plain"]) as trial:
         flow = trial.flows["plain"]
-        flow.options.update(delay_ms=64_000, spread_ms=0, count=22_000)
+        # Long enough for the daemon to have caught up before the first is due.
+        flow.options.update(delay_ms=70_000, spread_ms=0, count=22_000)
         daemon = trial.daemon(tiers=None).start()
         with full_disk(site):
             trial.start_load()
