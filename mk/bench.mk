@@ -10,7 +10,7 @@ bench: all load
 	$(if $(SANITIZE),$(error the benchmark needs the optimised build: leave out SANITIZE))
 	DELAYD_BUILD=$(BUILD) PYTHONPATH=tests /usr/bin/python3 -m bench $(BENCH)
 
-$(BUILD)/load: $(LOAD_OBJECTS) $(BUILD)/obj/src/core/alloc.o $(BUILD)/obj/src/runtime/clock.o
+$(BUILD)/load: $(LOAD_OBJECTS) $(ARCHIVE)
 	$(LINK)
 
 -include $(LOAD_OBJECTS:.o=.d)

@@ -41,6 +41,7 @@ struct link {
     struct bufferevent *stream;
     bool paused;
     bool blocked;
+    int broker_version;
     size_t frame_max;
     unsigned channel_max;
 

@@ -341,6 +341,11 @@ const struct node_config *link_node(const struct link *link)
                                                       : (size_t)link->wanted_node];
 }
 
+int link_broker_version(const struct link *link)
+{
+    return link->broker_version;
+}
+
 size_t link_properties_limit(const struct link *link)
 {
     return link->frame_max - FRAME_OVERHEAD_BYTES - CONTENT_HEAD_BYTES;

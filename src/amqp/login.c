@@ -9,6 +9,21 @@ enum {
     CREDENTIALS_LIMIT_BYTES = 16 * 1024
 };
 
+static int version_of(amqp_table_t properties)
+{
+    for (int i = 0; i < properties.num_entries; i++) {
+        const amqp_table_entry_t *entry = &properties.entries[i];
+        if (entry->value.kind != AMQP_FIELD_KIND_UTF8 ||
+            !bytes_are(bytes_from_amqp(entry->key), "version"))
+            continue;
+        struct printable version = bytes_printable(bytes_from_amqp(entry->value.value.bytes));
+        char *rest;
+        unsigned long major = strtoul(version.text, &rest, 10);
+        return *rest == '.' ? (int)(major * 100 + strtoul(rest + 1, NULL, 10)) : 0;
+    }
+    return 0;
+}
+
 bool login_start(struct link *link, const amqp_connection_start_t *start, struct error *error)
 {
     const struct node_config *node = link_node(link);
@@ -20,6 +35,8 @@ bool login_start(struct link *link, const amqp_connection_start_t *start, struct
                          bytes_printable(offered).text);
     if (strlen(node->user) + strlen(node->password) > CREDENTIALS_LIMIT_BYTES)
         return error_set(error, "the user name and password are longer than 16 KB");
+
+    link->broker_version = version_of(start->server_properties);
 
     struct arguments capabilities = {0};
     arguments_add_true(&capabilities, "authentication_failure_close");

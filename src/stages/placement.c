@@ -98,7 +98,7 @@ static void place_plain(struct placement *placement, struct route *route, struct
 {
     struct engine *engine = placement->engine;
     struct place place = place_choose(engine->config, route->config, message, placement->now_ms);
-    if (place.kind == PLACE_STORE || !route->running || !tiers_have_room(engine->tiers)) {
+    if (!route->running || !tiers_take(engine->tiers, place)) {
         store_plain(placement, route, message);
         return;
     }

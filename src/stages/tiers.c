@@ -15,7 +15,8 @@
 
 enum {
     CONFIRM_MS = 5000,
-    REST_MS = 5000
+    REST_MS = 5000,
+    FIRST_VERSION_FOR_CLUSTERS = 313
 };
 
 struct tiers {
@@ -82,6 +83,22 @@ static void tick_lanes_afresh(struct engine *engine)
         engine->routes[i]->lane_ticked_ms = 0;
 }
 
+/* In an older cluster, the broker's own dead-lettering can meet the returns queue while its leader
+ * is dead, and then stays stuck until that node is back. */
+static bool could_stall(const struct engine *engine)
+{
+    return engine->config->amqp.node_count > 1 &&
+           link_broker_version(engine->publisher) < FIRST_VERSION_FOR_CLUSTERS;
+}
+
+static void on_ready(void *owner)
+{
+    struct tiers *tiers = owner;
+    if (tiers->engine->config->tiers.count && could_stall(tiers->engine))
+        log_info("long delays go to PostgreSQL, not the tiers: in a cluster before RabbitMQ 3.13, "
+                 "a tier can stall when a node dies");
+}
+
 static void on_close(void *owner, const struct closure *closure)
 {
     struct tiers *tiers = owner;
@@ -118,8 +135,11 @@ static void on_confirm(void *owner, uint64_t first, uint64_t last, bool taken)
     }
 }
 
-static const struct channel_handlers handlers = {
-    .on_open = declare, .on_close = on_close, .on_message = on_return, .on_confirm = on_confirm};
+static const struct channel_handlers handlers = {.on_open = declare,
+                                                 .on_ready = on_ready,
+                                                 .on_close = on_close,
+                                                 .on_message = on_return,
+                                                 .on_confirm = on_confirm};
 
 struct tiers *tiers_new(struct engine *engine)
 {
@@ -165,8 +185,10 @@ bool tiers_are_ready(const struct tiers *tiers)
     return channel_is_ready(tiers->channel);
 }
 
-bool tiers_have_room(const struct tiers *tiers)
+bool tiers_take(const struct tiers *tiers, struct place place)
 {
+    if (place.kind == PLACE_STORE || (place.kind == PLACE_TIER && could_stall(tiers->engine)))
+        return false;
     return tiers_are_ready(tiers) && !channel_is_spoilt(tiers->channel) &&
            returns_are_ready(tiers->engine->returns) &&
            !link_is_blocked(tiers->engine->publisher) &&

@@ -42,9 +42,10 @@ void tiers_free(struct tiers *tiers);
 void tiers_declare(struct tiers *tiers);
 void tiers_tick(struct tiers *tiers);
 bool tiers_are_ready(const struct tiers *tiers);
-bool tiers_have_room(const struct tiers *tiers);
+bool tiers_take(const struct tiers *tiers, struct place place);
 
-/* Only in a turn of the loop in which they had room. The owner keeps the shipment until `done`. */
+/* Only in a turn of the loop in which tiers_take() said yes. The owner keeps the shipment until
+ * `done`. */
 void tiers_send(struct tiers *tiers, struct shipment *shipment, shipment_done *done, void *owner);
 
 #endif

@@ -4,8 +4,8 @@ import threading
 
 from harness import now_ms, sleep_until
 
-from .contenders import Delayd, Plugin
-from .measures import measure_ceiling, per_second
+from .contenders import Ceiling, Delayd, Plugin
+from .measures import ONE_ROUTE, measure_ceiling, measure_flow, per_second
 from .rows import Row, at_least, at_most, times_lower
 
 TRICKLE_DELAY_MS = 500
@@ -95,6 +95,8 @@ def _measure(rig, figure, kind, count, guessed_rate, route=None, load=None, **se
 
 def run_hot_spot(rig):
     count, ceiling = rig.scaled(100_000), measure_ceiling(rig)
+    with Ceiling(rig, ONE_ROUTE) as plain:
+        measure_flow(plain, "headers", count, linger_ms=0, as_delivered=1)
     _measure(rig, "delayd", Delayd, count, ceiling * DELAYD_SHARE)
     rate = min(rig.samples("delayd.intake"), default=ceiling * DELAYD_SHARE)
     _measure(rig, "merged", Delayd, count, rate, route={"merge": 500})
@@ -118,6 +120,8 @@ HOT_SPOT_ROWS = [
     Row("Take in 100,000 that share one due time", "/s", "delayd.intake", "plugin.intake",
         at_least(2)),
     Row("Deliver 100,000 due at one instant", "/s", "delayd.rate", "ceiling", at_least(0.85)),
+    Row("The same, against a ceiling whose messages have delayd's three headers", "/s",
+        "delayd.rate", "headers", peer_label="ceiling"),
     Row("Their p99 lateness", "ms", "delayd.p99", "plugin.p99"),
     Row("The same, with merge = 500", "ms", "merged.p99", "plugin.p99", times_lower(5)),
     Row("p99 of another route's 200/s meanwhile", "ms", "delayd.other", "plugin.other",

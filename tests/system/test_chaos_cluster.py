@@ -98,10 +98,12 @@ def test_a_node_is_killed(cluster_site, number):
         trial.wait_flowing(daemon)
         for node in survivors:
             wait_until(lambda: node.plugin_held(fed.target), "the survivors to be fed")
-        wait_until(lambda: site.broker.held(f"{site.name}.tier.{TIER}"), "the tier to be used")
-        # RabbitMQ 3.10 may not dead-letter again until the former leader is back.
-        if number == 1 and lost.major < 4:
-            lost.start()
+        tier = f"{site.name}.tier.{TIER}"
+        if tuple(map(int, lost.version.split(".")[:2])) < (3, 13):
+            daemon.wait_log("long delays go to PostgreSQL, not the tiers")
+            assert not site.broker.held(tier)
+        else:
+            wait_until(lambda: site.broker.held(tier), "the tier to be used")
 
 
 def test_two_names_share_a_stream_by_key(new_broker, postgres, new_site):

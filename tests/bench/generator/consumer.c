@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "core/alloc.h"
+#include "core/message.h"
 #include "link.h"
 #include "runtime/clock.h"
 #include "sides.h"
@@ -10,6 +11,8 @@ enum {
     PREFETCH = 2000,
     PREFETCH_BYTES = 64 << 20,
     BODY_BYTES = 128 << 20,
+    UNREAD_BATCH_BYTES = 128 << 20,
+    LULL_US = 200000,
     /* Each ack costs a quorum queue a log entry, so they are gathered for this long. */
     ACK_PAUSE_US = 20000
 };
@@ -23,20 +26,40 @@ struct consumer {
     bool redelivered, is_batch;
     char *body;
     size_t body_bytes, read_bytes;
+    /* Each `tag` is its time of arrival, and `flags` says that it was redelivered. */
+    struct message_list batches;
     /* What is yet to be answered. */
     uint64_t accepted_tag;
     int64_t unanswered, answered_us;
 };
 
-static void receive_batch(struct consumer *consumer, int64_t now_us)
+static void read_batch(struct consumer *consumer, const struct message *batch)
 {
-    json_t *records = json_loadb(consumer->body, consumer->body_bytes, 0, NULL);
+    json_t *records = json_loadb((const char *)batch->body.data, batch->body.size, 0, NULL);
     for (size_t i = 0; i < json_array_size(records); i++) {
         const json_t *body = json_object_get(json_array_get(records, i), "body");
         tally_receive(consumer->tally, json_string_value(body), json_string_length(body),
-                      consumer->redelivered, now_us);
+                      batch->flags, (int64_t)batch->tag);
     }
     json_decref(records);
+}
+
+static void read_batches(struct consumer *consumer)
+{
+    for (struct message *batch; (batch = message_list_take(&consumer->batches)); free(batch))
+        read_batch(consumer, batch);
+}
+
+/* Parsing is slower than delayd sends, so it waits for a lull: otherwise it is what gets timed. */
+static void receive_batch(struct consumer *consumer, int64_t now_us)
+{
+    message_list_append(
+        &consumer->batches,
+        message_copy(&(struct message){.tag = (uint64_t)now_us,
+                                       .flags = consumer->redelivered,
+                                       .body = bytes_at(consumer->body, consumer->body_bytes)}));
+    if (consumer->batches.cost_bytes > UNREAD_BATCH_BYTES)
+        read_batches(consumer);
 }
 
 static void finish_delivery(struct consumer *consumer)
@@ -125,6 +148,9 @@ static bool consume_on_link(struct consumer *consumer)
         enum link_result result = link_read(&consumer->link, &frame, ACK_PAUSE_US);
         if (result == LINK_BROKEN || (result == LINK_FRAME && !take_frame(consumer, &frame)))
             return false;
+        const struct message *last = consumer->batches.last;
+        if (last && clock_wall_us() - (int64_t)last->tag > LULL_US)
+            read_batches(consumer);
         bool is_time = consumer->unanswered * 4 >= consumer->prefetch ||
                        (!link_has_input(&consumer->link) &&
                         clock_monotonic_us() - consumer->answered_us >= ACK_PAUSE_US);
@@ -149,6 +175,7 @@ void *consumer_run(void *shared)
         if (link_open(&consumer.link) && subscribe(&consumer))
             tally->consumer_breaks += !consume_on_link(&consumer);
         link_close(&consumer.link);
+        read_batches(&consumer);
     }
     free(consumer.body);
     return NULL;

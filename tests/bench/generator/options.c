@@ -31,6 +31,7 @@ static const struct setting {
     {"due-ms", AT(due_ms), 0, 0, 36500 * DAY_MS, "count delays from this epoch time, not from now"},
     {"absolute", AT(absolute), 0, 0, 1, "1: send x-delay-until in place of x-delay"},
     {"keys", AT(keys), 0, 0, 1, "1: give each message an x-delay-key of its own"},
+    {"as-delivered", AT(as_delivered), 0, 0, 1, "1: add headers like those that delayd adds"},
     {"group", AT(group), 0, 0, 10000, "make ordered groups of this size"},
     {"batch", AT(batch), 0, 0, 10000, "publish JSON batches of this many records"},
     {"retry-ms", AT(retry_ms), 0, 0, DAY_MS, "reject each message once; it is due this much later"},

@@ -25,6 +25,7 @@ struct options {
     int64_t rate;
     int64_t size;
     int64_t window;
+    int64_t as_delivered;
     int64_t delay_ms;
     int64_t spread_ms;
     int64_t due_ms;

@@ -12,7 +12,7 @@
 enum {
     WRITE_BYTES = 64 * 1024,
     IDLE_US = 50000,
-    HEADERS_MAX = 4,
+    HEADERS_MAX = 8,
     RECORD_EXTRA_BYTES = 256
 };
 
@@ -63,6 +63,11 @@ static void begin_message(struct publisher *publisher, int64_t number, struct he
         add_number(headers, "x-delay-until", due_ms);
     else if (due_ms > now_ms)
         add_number(headers, "x-delay", due_ms - now_ms);
+    if (options->as_delivered) {
+        add_number(headers, "x-delay", -1);
+        add_name(headers, "delayd-id", publisher->tally->model_body, now_us * 100 + number);
+        add_number(headers, "delayd-due", due_ms);
+    }
     if (options->keys)
         add_name(headers, "x-delay-key", publisher->tally->model_body, number);
     if (options->group) {
