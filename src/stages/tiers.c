@@ -84,7 +84,7 @@ static void tick_lanes_afresh(struct engine *engine)
 }
 
 /* In an older cluster, the broker's own dead-lettering can meet the returns queue while its leader
- * is dead, and then stays stuck until that node is back. */
+ * is dead, and then stays stuck. */
 static bool could_stall(const struct engine *engine)
 {
     return engine->config->amqp.node_count > 1 &&

@@ -45,8 +45,9 @@ def exercise(route, daemon, caller, round_name):
             {**later, "headers": keyed(a, recheck_ms=HOUR_MS)}, {"headers": keyed(b, "done")},
             {**later, "headers": keyed(c)}, {"routing_key": "unbound", "headers": keyed(d)},
             {"routing_key": "bound", "headers": member(a, 1, 1)}, {"headers": member(b, 1, 2)}])
-        wait_until(lambda: caller.ask("reschedule('orders', %s, now())", a), "the message")
+        # Once c is stored, so is the last replacement of a.
         wait_until(lambda: caller.ask("cancel('orders', %s)", c), "the message")
+        assert caller.ask("reschedule('orders', %s, now())", a)
         caller.ask("schedule('orders', 'bound', '', now())")
         for action in "if-new", "replace", "done":
             caller.ask("schedule('orders', '', '', now() + '1h', key => %s, action => %s)",
