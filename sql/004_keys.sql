@@ -165,26 +165,38 @@ BEGIN
     END LOOP;
 END $$;
 
--- For each position: the row, locked; or no `place`, and whether someone else holds it.
-CREATE FUNCTION lock_messages(of_route bigint, fires bigint[], ids bigint[])
+-- For each id of some runs: the row, locked; or no `place`, and whether someone else holds it.
+-- This and the next two are PL/pgSQL for the sake of its cached plans.
+CREATE FUNCTION lock_messages(of_route bigint, fires bigint[], firsts bigint[], lasts bigint[])
 RETURNS TABLE (fire_ms bigint, id bigint, place tid, claimed boolean, key bytea, busy boolean)
-LANGUAGE sql AS $$
-    SELECT p.fire_ms, p.id, held.ctid, held.claimed, held.key,
-           held.ctid IS NULL AND EXISTS (
-               SELECT FROM message m
-               WHERE m.route = of_route AND m.fire_ms = p.fire_ms AND m.id = p.id OFFSET 0)
-    FROM unnest(fires, ids) p(fire_ms, id)
-    LEFT JOIN LATERAL (
-        SELECT m.ctid, m.claimed, m.key FROM message m
-        WHERE m.route = of_route AND m.fire_ms = p.fire_ms AND m.id = p.id
-        LIMIT 1 FOR UPDATE SKIP LOCKED) held ON true
-$$;
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    WITH runs AS MATERIALIZED (
+        SELECT unnest(fires) AS fire_ms, unnest(firsts) AS first, unnest(lasts) AS last
+    ), held AS MATERIALIZED (
+        SELECT m.* FROM runs r, LATERAL (
+            SELECT m.fire_ms, m.id, m.ctid AS place, m.claimed, m.key FROM message m
+            WHERE m.route = of_route AND m.fire_ms = r.fire_ms AND m.id BETWEEN r.first AND r.last
+            OFFSET 0 FOR UPDATE SKIP LOCKED) m
+    )
+    SELECT h.*, false FROM held h
+    UNION ALL
+    SELECT p.fire_ms, p.id, NULL, NULL, NULL, EXISTS (
+        SELECT FROM message m WHERE m.route = of_route AND m.fire_ms = p.fire_ms AND m.id = p.id
+        OFFSET 0)
+    FROM (SELECT r.fire_ms, generate_series(r.first, r.last) AS id FROM runs r
+          EXCEPT SELECT h.fire_ms, h.id FROM held h) p
+    WHERE (SELECT count(*) FROM held) < (SELECT sum(r.last - r.first + 1) FROM runs r);
+END $$;
 
 -- Claims keyed messages for sending, and reports the others as 'gone' or 'aside'. A row that was
 -- claimed before is sent whatever has happened since, because callers were told that it would be.
-CREATE FUNCTION claim(of_route bigint, fires bigint[], ids bigint[])
+CREATE FUNCTION claim(of_route bigint, fires bigint[], firsts bigint[], lasts bigint[])
 RETURNS TABLE (outcome text, of_fire_ms bigint, of_id bigint)
-LANGUAGE sql AS $$
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
     WITH judged AS MATERIALIZED (
         SELECT l.fire_ms, l.id, l.place, CASE
             WHEN l.busy THEN 'aside'
@@ -194,30 +206,33 @@ LANGUAGE sql AS $$
             WHEN EXISTS (SELECT FROM outbox o WHERE o.key = l.key AND o.route + 0 = of_route
                          OFFSET 0) THEN 'aside'
             ELSE 'free' END AS verdict
-        FROM lock_messages(of_route, fires, ids) l
+        FROM lock_messages(of_route, fires, firsts, lasts) l
     ), claimed AS (
         UPDATE message SET claimed = true
         WHERE ctid = ANY (ARRAY(SELECT place FROM judged WHERE verdict = 'free'))
     )
-    SELECT verdict, fire_ms, id FROM judged WHERE verdict IN ('aside', 'gone')
-$$;
+    SELECT verdict, fire_ms, id FROM judged WHERE verdict IN ('aside', 'gone');
+END $$;
 
 -- Deletes delivered keyed messages and remembers their keys. Returns those that it could not lock.
-CREATE FUNCTION finish_keyed(of_route bigint, fires bigint[], ids bigint[], until_ms bigint)
+CREATE FUNCTION finish_keyed(of_route bigint, fires bigint[], firsts bigint[], lasts bigint[],
+                             until_ms bigint)
 RETURNS TABLE (busy_fire_ms bigint, busy_id bigint)
-LANGUAGE sql AS $$
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
     WITH locked AS MATERIALIZED (
-        SELECT * FROM lock_messages(of_route, fires, ids)
+        SELECT * FROM lock_messages(of_route, fires, firsts, lasts)
     ), deleted AS (
         DELETE FROM message
         WHERE ctid = ANY (ARRAY(SELECT place FROM locked WHERE place IS NOT NULL))
     ), remembered AS (
         INSERT INTO finished_key
-        SELECT DISTINCT until_ms, of_route, false, key FROM locked WHERE key IS NOT NULL
+        SELECT DISTINCT ON (key) until_ms, of_route, false, key FROM locked WHERE key IS NOT NULL
         ON CONFLICT (key, route) DO UPDATE SET expires_ms = until_ms
     )
-    SELECT fire_ms, id FROM locked WHERE busy
-$$;
+    SELECT fire_ms, id FROM locked WHERE busy;
+END $$;
 
 -- Deletes superseded messages that are free at last, and the notes that are no longer needed.
 CREATE FUNCTION clear_superseded(most integer) RETURNS void

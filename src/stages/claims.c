@@ -116,14 +116,11 @@ void claims_free(struct claims *claims)
 
 void claims_make(struct claims *claims, const struct message *first)
 {
-    struct rows positions = {0};
-    for (const struct message *message = first; message; message = message->next) {
-        if (needs_claim(message)) {
-            rows_begin(&positions);
-            rows_position(&positions, message_position(message));
-        }
-    }
-    if (positions.count == 0)
+    struct runs positions = {0};
+    for (const struct message *message = first; message; message = message->next)
+        if (needs_claim(message))
+            runs_add(&positions, message_position(message));
+    if (positions.length == 0)
         return;
     struct job *job = job_new(on_answer, claims);
     outcomes_claim(job, claims->route->id, &positions);

@@ -1,21 +1,42 @@
 #include "store/outcomes.h"
 
-static const char claim[] = "SELECT * FROM claim($3, $1, $2)";
+static const char claim[] = "SELECT * FROM claim($4, $1, $2, $3)";
 
-static const char delete_delivered[] = "DELETE FROM message WHERE ctid = ANY (ARRAY("
-                                       " SELECT (SELECT ctid FROM message WHERE route = $3::bigint "
-                                       "AND fire_ms = p.fire_ms AND id = p.id)"
-                                       " FROM unnest($1::bigint[], $2::bigint[]) p(fire_ms, id)))";
+static const char delete_delivered[] =
+    "DELETE FROM message WHERE ctid = ANY (ARRAY(SELECT m.ctid"
+    " FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) r(fire_ms, first, last), LATERAL ("
+    "  SELECT ctid FROM message WHERE route = $4::bigint AND fire_ms = r.fire_ms"
+    "   AND id BETWEEN r.first AND r.last OFFSET 0) m))";
 
 static const char delete_purged[] =
     "DELETE FROM failure WHERE route = $2::bigint AND id = ANY ($1::bigint[])";
 
-static const char finish_keyed[] = "SELECT * FROM finish_keyed($3, $1, $2, $4)";
+static const char finish_keyed[] = "SELECT * FROM finish_keyed($4, $1, $2, $3, $5)";
 static const char postpone_or_fail[] = "SELECT * FROM postpone_or_fail($7, $1, $2, $3, $4, $5, $6)";
 
-void outcomes_claim(struct job *job, int route, struct rows *positions)
+static struct rows *end_run(struct runs *runs)
 {
-    job_add_for_rows(job, claim, positions);
+    if (runs->length) {
+        rows_begin(&runs->rows);
+        rows_position(&runs->rows, runs->first);
+        rows_number(&runs->rows, runs->first.id + runs->length - 1);
+    }
+    runs->length = 0;
+    return &runs->rows;
+}
+
+void runs_add(struct runs *runs, struct position position)
+{
+    if (position.fire_ms != runs->first.fire_ms || position.id != runs->first.id + runs->length) {
+        end_run(runs);
+        runs->first = position;
+    }
+    runs->length++;
+}
+
+void outcomes_claim(struct job *job, int route, struct runs *positions)
+{
+    job_add_for_rows(job, claim, end_run(positions));
     job_number(job, route);
 }
 
@@ -35,9 +56,8 @@ bool outcomes_next_unclaimed(struct answer *answer, struct position *position, b
 
 void outcomes_delivered(struct outcomes *outcomes, const struct message *message, bool purging)
 {
-    struct rows *rows = message->key.data ? &outcomes->delivered_keyed : &outcomes->delivered;
-    rows_begin(rows);
-    rows_position(rows, message_position(message));
+    runs_add(message->key.data ? &outcomes->delivered_keyed : &outcomes->delivered,
+             message_position(message));
     if (purging) {
         rows_begin(&outcomes->delivered_ids);
         rows_number(&outcomes->delivered_ids, message->id);
@@ -58,11 +78,11 @@ void outcomes_undelivered(struct outcomes *outcomes, const struct message *messa
 
 void outcomes_submit(struct outcomes *outcomes, struct job *job, int route, int64_t keys_until_ms)
 {
-    if (job_add_for_rows(job, delete_delivered, &outcomes->delivered))
+    if (job_add_for_rows(job, delete_delivered, end_run(&outcomes->delivered)))
         job_number(job, route);
     if (job_add_for_rows(job, delete_purged, &outcomes->delivered_ids))
         job_number(job, route);
-    if (job_add_for_rows(job, finish_keyed, &outcomes->delivered_keyed)) {
+    if (job_add_for_rows(job, finish_keyed, end_run(&outcomes->delivered_keyed))) {
         job_number(job, route);
         job_number(job, keys_until_ms);
     }

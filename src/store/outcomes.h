@@ -4,8 +4,18 @@
 
 #include "store/job.h"
 
-/* `positions` has one rows_position() in each row. The answer lists those that were not claimed. */
-void outcomes_claim(struct job *job, int route, struct rows *positions);
+/* Positions, as runs of consecutive ids: in a hot spot, one visit to the index finds a whole run.
+ * All zeros is empty. */
+struct runs {
+    struct rows rows;
+    struct position first; /* of the run that is not yet in `rows` */
+    int64_t length;
+};
+
+void runs_add(struct runs *runs, struct position position);
+
+/* The answer lists those that were not claimed. */
+void outcomes_claim(struct job *job, int route, struct runs *positions);
 struct answer outcomes_claim_answer(const struct job *job);
 
 /* If it is not `gone`, it may be claimed later. */
@@ -13,9 +23,9 @@ bool outcomes_next_unclaimed(struct answer *answer, struct position *position, b
 
 /* All zeros is empty. */
 struct outcomes {
-    struct rows delivered;
+    struct runs delivered;
     struct rows delivered_ids;
-    struct rows delivered_keyed;
+    struct runs delivered_keyed;
     struct rows undelivered;
 };
 
