@@ -38,7 +38,7 @@ def _copy_rows(delayd, first, last):
                SELECT route, fire_ms + n / 3, n, due_ms + n / 3, received_ms,
                       convert_to('copy-' || lpad(n::text, 9, '0'), 'UTF8'), routing_key,
                       properties, body
-               FROM (SELECT * FROM message ORDER BY route, fire_ms, id DESC LIMIT 1) model,
+               FROM (SELECT * FROM message WHERE length(body) = 256 ORDER BY id DESC LIMIT 1) model,
                     (SELECT generate_series(%s, %s) n) numbers""", start, end)
     middle = (first + last) // 2
     with ThreadPoolExecutor() as pool:
