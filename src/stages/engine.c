@@ -76,10 +76,11 @@ static const struct link_handlers publisher_handlers = {
 static void report(struct engine *engine)
 {
     struct metrics *metrics = engine->metrics;
-    bool consuming = watch_is_current(engine->watch) && returns_are_ready(engine->returns);
+    size_t ready_routes = 0;
     for (size_t i = 0; i < engine->route_count; i++)
-        consuming &= route_is_ready(engine->routes[i]);
-    metrics->consumer_connected = consuming;
+        ready_routes += route_is_ready(engine->routes[i]);
+    metrics->consumer_connected =
+        ready_routes == engine->config->route_count && returns_are_ready(engine->returns);
     metrics->publisher_connected = tiers_are_ready(engine->tiers);
     metrics->publisher_blocked = link_is_blocked(engine->publisher);
     metrics->store_failing = store_is_failing(engine->store);

@@ -122,7 +122,7 @@ void route_tick(struct route *route)
 
 bool route_is_ready(const struct route *route)
 {
-    return !route->running || intake_is_ready(route->intake);
+    return route->running && intake_is_ready(route->intake);
 }
 
 bool route_is_quiet(const struct route *route)

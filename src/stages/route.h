@@ -54,7 +54,7 @@ void route_reconcile(struct route *route);
 void route_declare(struct route *route);
 void route_tick(struct route *route);
 
-/* Consuming its intake, or not meant to. */
+/* Consuming its intake. */
 bool route_is_ready(const struct route *route);
 
 /* Stopped, with nothing left in flight. */
