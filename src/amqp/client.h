@@ -64,6 +64,9 @@ void link_pause(struct link *link, bool paused);
 /* The node in use, or being tried. */
 const struct node_config *link_node(const struct link *link);
 
+/* Whether it logs in to that node with its certificate, and not with a name and password. */
+bool link_uses_certificate(const struct link *link);
+
 /* 100 times the major version and the minor one, as the broker last gave them; else 0. */
 int link_broker_version(const struct link *link);
 

@@ -341,6 +341,12 @@ const struct node_config *link_node(const struct link *link)
                                                       : (size_t)link->wanted_node];
 }
 
+bool link_uses_certificate(const struct link *link)
+{
+    const struct node_config *node = link_node(link);
+    return node->tls && link->config->amqp.cert_file && !node->names_user;
+}
+
 int link_broker_version(const struct link *link)
 {
     return link->broker_version;

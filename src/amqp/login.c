@@ -27,7 +27,7 @@ static int version_of(amqp_table_t properties)
 bool login_start(struct link *link, const amqp_connection_start_t *start, struct error *error)
 {
     const struct node_config *node = link_node(link);
-    bool by_certificate = node->tls && link->config->amqp.cert_file && !node->names_user;
+    bool by_certificate = link_uses_certificate(link);
     const char *mechanism = by_certificate ? "EXTERNAL" : "PLAIN";
     struct bytes offered = bytes_from_amqp(start->mechanisms);
     if (!memmem(offered.data, offered.size, mechanism, strlen(mechanism)))

@@ -52,25 +52,14 @@ int64_t message_id_in_name(struct bytes name)
     return dash ? strtoll(dash + 1, NULL, 16) : 0;
 }
 
-static void link_after(struct message_list *list, struct message *before, struct message *message)
-{
-    struct message **link = before ? &before->next : &list->first;
-    message->next = *link;
-    *link = message;
-    if (!message->next)
-        list->last = message;
-    list->count++;
-    list->cost_bytes += message_cost(message);
-}
-
 void message_list_append(struct message_list *list, struct message *message)
 {
-    link_after(list, list->last, message);
-}
-
-void message_list_prepend(struct message_list *list, struct message *message)
-{
-    link_after(list, NULL, message);
+    struct message **link = list->last ? &list->last->next : &list->first;
+    message->next = NULL;
+    *link = message;
+    list->last = message;
+    list->count++;
+    list->cost_bytes += message_cost(message);
 }
 
 struct message *message_list_take_after(struct message_list *list, struct message *before)

@@ -77,7 +77,6 @@ struct message_list {
 };
 
 void message_list_append(struct message_list *list, struct message *message);
-void message_list_prepend(struct message_list *list, struct message *message);
 
 /* Unlinks the message after `before`, or the first if that is NULL. NULL if there is none. */
 struct message *message_list_take_after(struct message_list *list, struct message *before);

@@ -164,7 +164,6 @@ void engine_free(struct engine *engine)
 
 void engine_reconcile(struct engine *engine)
 {
-    engine->running_routes = engine->config->route_count;
     for (size_t i = 0; i < engine->route_count; i++)
         route_reconcile(engine->routes[i]);
     returns_reconcile(engine->returns);

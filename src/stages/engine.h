@@ -31,7 +31,6 @@ struct engine {
 
     struct route **routes; /* in order of id */
     size_t route_count;
-    size_t running_routes;
     bool has_lanes; /* some route has or has had one */
 
     struct watch *watch;

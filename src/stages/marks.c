@@ -109,7 +109,7 @@ static int64_t gap_ms(const struct marks *marks, int64_t now_ms)
     if (mark_book_unread(&marks->book) == MARK_BOOK_ENTRIES)
         return SLOW_GAP_MS;
     int64_t wanted_ms = marks_show_backlog(marks, now_ms) ? BEHIND_GAP_MS : BUSY_GAP_MS;
-    return MAX(wanted_ms, (int64_t)marks->route->engine->running_routes);
+    return MAX(wanted_ms, (int64_t)marks->route->engine->config->route_count);
 }
 
 void marks_tick(struct marks *marks, bool busy)

@@ -85,8 +85,8 @@ void route_reconcile(struct route *route)
             config_release(previous);
         else
             create_stages(route);
-        window_set_budget(&route->window,
-                          (size_t)engine->config->sprint_memory_bytes / engine->running_routes);
+        window_set_budget(&route->window, (size_t)engine->config->sprint_memory_bytes /
+                                              engine->config->route_count);
     } else {
         const struct message *first = timeline_first(&route->window.waiting);
         if (first)
@@ -166,9 +166,8 @@ struct sender route_sender(const struct route *route, const struct link *link)
 {
     const struct engine *engine = route->engine;
     const struct amqp_config *amqp = &engine->config->amqp;
-    const struct node_config *node = link_node(link);
     /* The name that a certificate logs in under is not known here, so no user_id is safe. */
-    const char *login = node->tls && amqp->cert_file && !node->names_user ? "" : node->user;
+    const char *login = link_uses_certificate(link) ? "" : link_node(link)->user;
     return (struct sender){.tag = engine->term.tag,
                            .login = amqp->keep_user_id ? NULL : login,
                            .route = route->config,
