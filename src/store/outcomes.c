@@ -14,29 +14,9 @@ static const char delete_purged[] =
 static const char finish_keyed[] = "SELECT * FROM finish_keyed($4, $1, $2, $3, $5)";
 static const char postpone_or_fail[] = "SELECT * FROM postpone_or_fail($7, $1, $2, $3, $4, $5, $6)";
 
-static struct rows *end_run(struct runs *runs)
-{
-    if (runs->length) {
-        rows_begin(&runs->rows);
-        rows_position(&runs->rows, runs->first);
-        rows_number(&runs->rows, runs->first.id + runs->length - 1);
-    }
-    runs->length = 0;
-    return &runs->rows;
-}
-
-void runs_add(struct runs *runs, struct position position)
-{
-    if (position.fire_ms != runs->first.fire_ms || position.id != runs->first.id + runs->length) {
-        end_run(runs);
-        runs->first = position;
-    }
-    runs->length++;
-}
-
 void outcomes_claim(struct job *job, int route, struct runs *positions)
 {
-    job_add_for_rows(job, claim, end_run(positions));
+    job_add_for_rows(job, claim, runs_end(positions));
     job_number(job, route);
 }
 
@@ -78,11 +58,11 @@ void outcomes_undelivered(struct outcomes *outcomes, const struct message *messa
 
 void outcomes_submit(struct outcomes *outcomes, struct job *job, int route, int64_t keys_until_ms)
 {
-    if (job_add_for_rows(job, delete_delivered, end_run(&outcomes->delivered)))
+    if (job_add_for_rows(job, delete_delivered, runs_end(&outcomes->delivered)))
         job_number(job, route);
     if (job_add_for_rows(job, delete_purged, &outcomes->delivered_ids))
         job_number(job, route);
-    if (job_add_for_rows(job, finish_keyed, end_run(&outcomes->delivered_keyed))) {
+    if (job_add_for_rows(job, finish_keyed, runs_end(&outcomes->delivered_keyed))) {
         job_number(job, route);
         job_number(job, keys_until_ms);
     }

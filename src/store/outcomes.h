@@ -2,17 +2,7 @@
 #ifndef DELAYD_STORE_OUTCOMES_H
 #define DELAYD_STORE_OUTCOMES_H
 
-#include "store/job.h"
-
-/* Positions, as runs of consecutive ids: in a hot spot, one visit to the index finds a whole run.
- * All zeros is empty. */
-struct runs {
-    struct rows rows;
-    struct position first; /* of the run that is not yet in `rows` */
-    int64_t length;
-};
-
-void runs_add(struct runs *runs, struct position position);
+#include "store/runs.h"
 
 /* The answer lists those that were not claimed. */
 void outcomes_claim(struct job *job, int route, struct runs *positions);

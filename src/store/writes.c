@@ -38,10 +38,10 @@ static const char insert_failures[] =
     " ON CONFLICT DO NOTHING";
 
 static const char delete_drained[] =
-    "DELETE FROM outbox WHERE ctid = ANY (ARRAY("
-    " SELECT (SELECT ctid FROM outbox"
-    "  WHERE route = p.route AND txid = p.txid::text::xid8 AND seq = p.seq)"
-    " FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) p(route, txid, seq)))";
+    "DELETE FROM outbox WHERE ctid = ANY (ARRAY(SELECT o.ctid"
+    " FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) r(txid, first, last), LATERAL ("
+    "  SELECT ctid FROM outbox WHERE route = $4::bigint AND txid = r.txid::text::xid8"
+    "   AND seq BETWEEN r.first AND r.last OFFSET 0) o))";
 
 static const char insert_bundles[] =
     "INSERT INTO bundle (route, id, oldest_id, returns_ms, count, due_ms)"
@@ -108,10 +108,8 @@ void writes_failure(struct writes *writes, int route, const struct message *mess
 
 void writes_drained(struct writes *writes, int route, struct outbox_position origin)
 {
-    rows_begin(&writes->drained);
-    rows_number(&writes->drained, route);
-    rows_number(&writes->drained, origin.txid);
-    rows_number(&writes->drained, origin.seq);
+    writes->drained_route = route;
+    runs_add(&writes->drained, (struct position){origin.txid, origin.seq});
 }
 
 void writes_bundle(struct writes *writes, int route, int64_t id, int64_t returns_ms,
@@ -144,7 +142,8 @@ void writes_bundle_returned(struct writes *writes, int64_t id)
 void writes_submit(struct writes *writes, struct job *job, int64_t now_ms)
 {
     job_add_for_rows(job, writes->may_repeat ? insert_plain_once : insert_plain, &writes->plain);
-    job_add_for_rows(job, delete_drained, &writes->drained);
+    if (job_add_for_rows(job, delete_drained, runs_end(&writes->drained)))
+        job_number(job, writes->drained_route);
     if (job_add_for_rows(job, apply_keyed, &writes->keyed))
         job_number(job, now_ms);
     if (job_add_for_rows(job, gather_members, &writes->members)) {
@@ -158,8 +157,9 @@ void writes_submit(struct writes *writes, struct job *job, int64_t now_ms)
 
 void writes_free(struct writes *writes)
 {
-    struct rows *all[] = {&writes->plain,   &writes->keyed,   &writes->members, &writes->failures,
-                          &writes->drained, &writes->bundles, &writes->returned};
+    struct rows *all[] = {&writes->plain,    &writes->keyed,        &writes->members,
+                          &writes->failures, &writes->drained.rows, &writes->bundles,
+                          &writes->returned};
     for (size_t i = 0; i < COUNT_OF(all); i++)
         rows_free(all[i]);
 }

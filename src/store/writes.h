@@ -3,7 +3,7 @@
 #define DELAYD_STORE_WRITES_H
 
 #include "core/request.h"
-#include "store/job.h"
+#include "store/runs.h"
 
 /* Where a row is in the outbox; all zeros for a message that came through the broker. */
 struct outbox_position {
@@ -17,7 +17,8 @@ struct writes {
     struct rows keyed;
     struct rows members;
     struct rows failures;
-    struct rows drained;
+    struct runs drained;
+    int drained_route;
     struct rows bundles;
     struct rows returned;
     bool may_repeat; /* some plain messages may be stored already */
@@ -36,6 +37,8 @@ void writes_member(struct writes *writes, int route, const struct message *messa
                    const struct request *request, const struct route_config *config);
 void writes_failure(struct writes *writes, int route, const struct message *message,
                     const char *reason);
+
+/* Deletes a row of the outbox. All that one placement drains are of one route. */
 void writes_drained(struct writes *writes, int route, struct outbox_position origin);
 
 /* Counts a bundle into the tiers, or out of them. */
