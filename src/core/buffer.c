@@ -25,13 +25,14 @@ void buffer_reserve(struct buffer *buffer, size_t more)
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
     va_list arguments;
-    va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments);
-    va_end(arguments);
-
-    buffer_reserve(buffer, size + 1);
-    va_start(arguments, format);
-    vsnprintf((char *)buffer->data + buffer->size, size + 1, format, arguments);
-    va_end(arguments);
+    size_t size = 0;
+    /* Most text fits in the spare room, and is formatted only once. */
+    do {
+        buffer_reserve(buffer, size + 1);
+        va_start(arguments, format);
+        size = (size_t)vsnprintf((char *)buffer->data + buffer->size,
+                                 buffer->capacity - buffer->size, format, arguments);
+        va_end(arguments);
+    } while (size >= buffer->capacity - buffer->size);
     buffer->size += size;
 }

@@ -2,12 +2,14 @@
 
 #include <limits.h>
 #include <openssl/evp.h>
+#include <sys/param.h>
 
 #include "core/properties.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
+    BLOCK_BYTES = 16,
     BASE64_STEP_BYTES = 3 * 1024 * 1024 /* OpenSSL counts in int */
 };
 
@@ -29,28 +31,43 @@ static void write_escape(uint8_t byte, struct buffer *out)
         buffer_printf(out, "\\u%04x", byte);
 }
 
+static bool needs_escape(uint8_t byte)
+{
+    return (byte < ' ') | (byte == '"') | (byte == '\\');
+}
+
+/* The compiler turns a loop of fixed length with no branch into a few vector instructions. */
+static bool is_plain_ascii(const uint8_t block[BLOCK_BYTES])
+{
+    uint8_t unusual = 0;
+    for (size_t i = 0; i < BLOCK_BYTES; i++)
+        unusual |= (uint8_t)(needs_escape(block[i]) | (block[i] >= 0x80));
+    return !unusual;
+}
+
 bool text_write_string(struct bytes bytes, struct buffer *out)
 {
     size_t start = out->size;
-    struct reader unwritten = reader_of(bytes);
-    size_t plain = 0;
+    size_t written = 0;
     uint8_t every_bit = 0;
     if (bytes.size && memchr(bytes.data, 0, bytes.size))
         return false;
     buffer_add(out, bytes_of("\""));
-    for (size_t i = 0; i < bytes.size; i++) {
-        uint8_t byte = bytes.data[i];
-        every_bit |= byte;
-        if (byte >= ' ' && byte != '"' && byte != '\\') {
-            plain++;
+    for (size_t block = 0; block < bytes.size; block += BLOCK_BYTES) {
+        size_t end = MIN(block + BLOCK_BYTES, bytes.size);
+        if (end - block == BLOCK_BYTES && is_plain_ascii(bytes.data + block))
             continue;
+        for (size_t i = block; i < end; i++) {
+            every_bit |= bytes.data[i];
+            if (!needs_escape(bytes.data[i]))
+                continue;
+            buffer_add(out, bytes_at(bytes.data + written, i - written));
+            write_escape(bytes.data[i], out);
+            written = i + 1;
         }
-        buffer_add(out, reader_take(&unwritten, plain));
-        reader_take(&unwritten, 1);
-        write_escape(byte, out);
-        plain = 0;
     }
-    buffer_add(out, unwritten.rest);
+    if (written < bytes.size)
+        buffer_add(out, bytes_at(bytes.data + written, bytes.size - written));
     buffer_add(out, bytes_of("\""));
     if (every_bit < 0x80 || is_utf8(bytes))
         return true;

@@ -346,6 +346,29 @@ START_TEST(random_messages_come_back_byte_for_byte)
 }
 END_TEST
 
+static const struct {
+    const char *raw, *json;
+} UNUSUAL[] = {
+    {"\"", "\\\""}, {"\\", "\\\\"}, {"\x1f", "\\u001f"}, {"\xc3\xa9", "\xc3\xa9"}, {"\xc3", NULL}};
+
+/* Text is scanned in blocks, so each place within and between them counts. */
+START_TEST(an_unusual_byte_is_noticed_anywhere_in_a_body)
+{
+    const char *plain = "abcdefghijklmnopqrstuvwxyzabcdefghijklmnopqrstuvwxyz";
+    for (int at = 0; at <= (int)strlen(plain); at++) {
+        char *body = xasprintf("%.*s%s%s", at, plain, UNUSUAL[_i].raw, plain + at);
+        char *expected = UNUSUAL[_i].json ? xasprintf("\"body\":\"%.*s%s%s\"}", at, plain,
+                                                      UNUSUAL[_i].json, plain + at)
+                                          : xstrdup("\"body_base64\":");
+        char *text = written(&(struct message){.body = bytes_of(body)});
+        ck_assert_msg(strstr(text, expected), "%s", text);
+        free(text);
+        free(expected);
+        free(body);
+    }
+}
+END_TEST
+
 const char *add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, each_value_has_one_exact_spelling, 0, COUNT_OF(VALUES));
@@ -353,6 +376,7 @@ const char *add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_refusal_names_the_cause, 0, COUNT_OF(REFUSALS));
     tcase_add_test(tests, short_strings_end_at_255_bytes);
     tcase_add_loop_test(tests, deep_tables_travel_raw, 0, COUNT_OF(DEPTHS));
+    tcase_add_loop_test(tests, an_unusual_byte_is_noticed_anywhere_in_a_body, 0, COUNT_OF(UNUSUAL));
     tcase_add_test(tests, deep_json_is_refused);
     tcase_add_test(tests, a_large_binary_body_comes_back);
     tcase_add_test(tests, only_the_callers_own_keys_are_passed_over);
