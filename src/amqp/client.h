@@ -64,6 +64,9 @@ void link_pause(struct link *link, bool paused);
 /* The node in use, or being tried. */
 const struct node_config *link_node(const struct link *link);
 
+/* From now on, a busy stream of deliveries is read up to a millisecond late, in fewer pieces. */
+void link_gather_reads(struct link *link);
+
 /* Whether it logs in to that node with its certificate, and not with a name and password. */
 bool link_uses_certificate(const struct link *link);
 

@@ -37,6 +37,9 @@ struct link {
     int64_t heard_ms;
     int64_t worked_ms; /* `heard_ms` when it last went down, or when it was made */
     struct timer *timer;
+    bool gathers_reads;
+    int64_t read_us;
+    struct timer *nap;
     struct dial *dial;
     struct bufferevent *stream;
     bool paused;

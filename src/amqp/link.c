@@ -5,6 +5,7 @@
  * channels and the owner, and dials the next node after a pause.
  */
 #include <event2/buffer.h>
+#include <sys/ioctl.h>
 
 #include "amqp/internal.h"
 #include "core/units.h"
@@ -18,6 +19,8 @@ enum {
     FIRST_PAUSE_MS = 50,
     LONGEST_PAUSE_MS = 2000,
     STABLE_MS = 5000,
+    THICK_READS_US = 250,
+    NAP_US = 1000,
     POOL_PAGE_BYTES = 4096
 };
 
@@ -38,6 +41,7 @@ void link_leave(struct link *link)
     if (!link->freed)
         return;
     timer_free(link->timer);
+    timer_free(link->nap);
     empty_amqp_pool(&link->pool);
     buffer_free(&link->scratch);
     config_release(link->config);
@@ -160,6 +164,27 @@ static bool receive(struct link *link, struct bytes bytes, struct closure *closu
     return !channel || link->state != LINK_UP || channel_receive(channel, &frame, &closure->why);
 }
 
+/* The broker writes each delivery by itself, and waking for one costs more than handling it. */
+static void consider_nap(struct link *link)
+{
+    int64_t now_us = clock_monotonic_us();
+    bool thick = now_us - link->read_us < THICK_READS_US;
+    int unread_bytes;
+    link->read_us = now_us;
+    if (!thick || ioctl(bufferevent_getfd(link->stream), FIONREAD, &unread_bytes) != 0 ||
+        unread_bytes > 0)
+        return;
+    bufferevent_disable(link->stream, EV_READ);
+    timer_within_us(link->nap, NAP_US);
+}
+
+static void end_nap(void *owner)
+{
+    struct link *link = owner;
+    if (link->stream && !(link->state == LINK_UP && link->paused))
+        bufferevent_enable(link->stream, EV_READ);
+}
+
 /* Handles every whole frame that has arrived. libevent keeps a freed stream's input until this
  * callback returns. */
 static void on_readable(struct bufferevent *stream, void *context)
@@ -185,6 +210,8 @@ static void on_readable(struct bufferevent *stream, void *context)
     }
     if (!healthy && link->stream)
         go_down(link, &closure);
+    if (link->state == LINK_UP && link->gathers_reads)
+        consider_nap(link);
     link_leave(link);
 }
 
@@ -270,6 +297,7 @@ struct link *link_new(struct event_base *base, struct config *config, int node, 
     link->handlers = handlers ? handlers : &no_handlers;
     link->owner = owner;
     link->timer = timer_new(base, on_timer, link);
+    link->nap = timer_new(base, end_nap, link);
     init_amqp_pool(&link->pool, POOL_PAGE_BYTES);
     timer_within_ms(link->timer, 0);
     return link;
@@ -320,6 +348,11 @@ bool link_has_room(const struct link *link)
 {
     return link->state == LINK_UP && !link->blocked &&
            evbuffer_get_length(bufferevent_get_output(link->stream)) < OUTPUT_BYTES;
+}
+
+void link_gather_reads(struct link *link)
+{
+    link->gathers_reads = true;
 }
 
 void link_pause(struct link *link, bool paused)

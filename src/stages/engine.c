@@ -119,6 +119,7 @@ struct engine *engine_new(struct event_base *base, struct config *config, struct
                               .scanned_ms = clock_monotonic_ms()};
     engine->tick = timer_new(base, on_tick, engine);
     engine->consumer = link_new(base, config, ANY_NODE, "intake", &consumer_handlers, engine);
+    link_gather_reads(engine->consumer);
     engine->publisher = link_new(base, config, ANY_NODE, "delivery", &publisher_handlers, engine);
     engine->purges = purges_new(engine);
     engine->tiers = tiers_new(engine);
