@@ -16,6 +16,10 @@
 #include "stages/backstop.h"
 #include "stages/feed.h"
 
+enum {
+    FIRST_VERSION_THAT_LOSES_TOPICS = 402
+};
+
 struct outlet {
     struct route *route;
     struct link *link;
@@ -42,9 +46,25 @@ static void on_open(void *owner, struct channel *channel)
     check_type(outlet, channel);
 }
 
+/* There the plugin finds no binding of a topic exchange, and silently drops what falls due. */
+static bool would_drop_all(const struct outlet *outlet)
+{
+    const char *type = outlet->route->config->target_type;
+    return type && strcmp(type, "topic") == 0 &&
+           link_broker_version(outlet->link) >= FIRST_VERSION_THAT_LOSES_TOPICS;
+}
+
+static void warn_of_not_feeding(const struct outlet *outlet, const char *why)
+{
+    log_warning("route %s is not feeding the plugin at %s, and uses its own timers: %s",
+                outlet->route->name, link_node(outlet->link)->label, why);
+}
+
 static void on_ready(void *owner)
 {
     struct outlet *outlet = owner;
+    if (would_drop_all(outlet))
+        warn_of_not_feeding(outlet, "from RabbitMQ 4.2 on, the plugin cannot route by topic");
     outlet->complaint.text[0] = '\0';
     feed_scan(outlet->route->engine->feed);
 }
@@ -70,8 +90,7 @@ static void on_close(void *owner, const struct closure *closure)
     if (closure->whole_link || strcmp(closure->why.text, outlet->complaint.text) == 0)
         return;
     outlet->complaint = closure->why;
-    log_warning("route %s is not feeding the plugin at %s, and uses its own timers: %s",
-                route->name, link_node(outlet->link)->label, closure->why.text);
+    warn_of_not_feeding(outlet, closure->why.text);
 }
 
 static const struct channel_handlers handlers = {
@@ -96,7 +115,8 @@ void outlet_free(struct outlet *outlet)
 
 bool outlet_is_ready(const struct outlet *outlet)
 {
-    return outlet && channel_is_ready(outlet->channel) && outlet->route->config->plugin;
+    return outlet && channel_is_ready(outlet->channel) && outlet->route->config->plugin &&
+           !would_drop_all(outlet);
 }
 
 bool outlet_is_busy(const struct outlet *outlet)

@@ -14,8 +14,12 @@ class Installation:
     version: str
 
     @property
+    def series(self):
+        return tuple(map(int, self.version.split(".")[:2]))
+
+    @property
     def major(self):
-        return int(self.version.split(".")[0])
+        return self.series[0]
 
     @property
     def erl_call(self):

@@ -99,7 +99,7 @@ def test_a_node_is_killed(cluster_site, number):
         for node in survivors:
             wait_until(lambda: node.plugin_held(fed.target), "the survivors to be fed")
         tier = f"{site.name}.tier.{TIER}"
-        if tuple(map(int, lost.version.split(".")[:2])) < (3, 13):
+        if lost.installation.series < (3, 13):
             daemon.wait_log("long delays go to PostgreSQL, not the tiers")
             assert not site.broker.held(tier)
         else:

@@ -164,6 +164,17 @@ def test_a_target_of_another_type_is_never_fed(site):
     daemon.wait_log("x-delayed-message")
 
 
+def test_a_topic_target_loses_nothing_where_the_plugin_cannot_route_by_topic(site):
+    route = site.route(declare=False, plugin=True, target_type="topic", attempts=1)
+    route.declare_target("topic", delayed=True)
+    route.bind()
+    daemon = site.start()
+    route.publish(delay_ms=3000)
+
+    wait_until(lambda: route.deliveries or site.sql("SELECT FROM failed"), "it to be accounted for")
+    assert daemon.count(route, "fed") == (site.broker.installation.series < (4, 2))
+
+
 def test_a_target_replaced_by_another_type_is_no_longer_fed(site, route):
     site.start(scan_interval="1s")
     route.publish(delay_ms=1500)
