@@ -16,6 +16,7 @@ UNITS := delayd.service delayd@.service
 MANUALS := delayd.8 delayd.ini.5 delayctl.1
 DOCUMENTS := $(wildcard docs/*.md)
 EXAMPLES := etc/delayd.ini etc/prometheus/alerts.yml etc/grafana/dashboard.json
+SCRIPTS := scripts/export-plugin
 RELOCATE = sed -e 's|/usr/bin/delayd|$(BINDIR)/delayd|g' -e 's|/etc/delayd/|$(SYSCONFDIR)/delayd/|g'
 
 .PHONY: install install-man uninstall man always
@@ -47,6 +48,7 @@ install: all
 	$(INSTALL) -m 755 $(PROGRAMS) '$(DESTDIR)$(BINDIR)'
 	$(INSTALL) -m 644 $(DOCUMENTS) '$(DESTDIR)$(DOCDIR)'
 	$(INSTALL) -m 644 $(EXAMPLES) '$(DESTDIR)$(DATADIR)/delayd'
+	$(INSTALL) -m 755 $(SCRIPTS) '$(DESTDIR)$(DATADIR)/delayd'
 	$(INSTALL) -m 644 systemd/delayd.sysusers '$(DESTDIR)$(SYSUSERSDIR)/delayd.conf'
 	for unit in $(UNITS); do \
 		$(RELOCATE) systemd/$$unit > '$(DESTDIR)$(UNITDIR)'/$$unit && \
@@ -65,7 +67,7 @@ install-man: man
 uninstall:
 	$(RM) $(foreach file,$(notdir $(PROGRAMS)),'$(DESTDIR)$(BINDIR)/$(file)') \
 		$(foreach file,$(notdir $(DOCUMENTS)),'$(DESTDIR)$(DOCDIR)/$(file)') \
-		$(foreach file,$(notdir $(EXAMPLES)),'$(DESTDIR)$(DATADIR)/delayd/$(file)') \
+		$(foreach file,$(notdir $(EXAMPLES) $(SCRIPTS)),'$(DESTDIR)$(DATADIR)/delayd/$(file)') \
 		$(foreach file,$(UNITS),'$(DESTDIR)$(UNITDIR)/$(file)') \
 		$(foreach file,$(MANUALS),'$(DESTDIR)$(MANDIR)/man$(subst .,,$(suffix $(file)))/$(file)') \
 		'$(DESTDIR)$(SYSUSERSDIR)/delayd.conf'

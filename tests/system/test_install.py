@@ -29,7 +29,8 @@ def test_install_and_uninstall_leave_the_configuration_alone(tmp_path):
         "bin/delayd", "bin/delayctl", "lib/systemd/system/delayd.service",
         "lib/systemd/system/delayd@.service", "lib/sysusers.d/delayd.conf",
         "share/man/man8/delayd.8", "share/man/man5/delayd.ini.5", "share/man/man1/delayctl.1",
-        "share/delayd/alerts.yml", "share/delayd/dashboard.json", "share/doc/delayd/operations.md")}
+        "share/delayd/alerts.yml", "share/delayd/dashboard.json", "share/delayd/export-plugin",
+        "share/doc/delayd/operations.md")}
     config = stage / "etc/delayd/delayd.ini"
     run([stage / "usr/local/bin/delayd", "-c", config, "--check"], cwd=tmp_path)
     unit = (stage / "usr/local/lib/systemd/system/delayd.service").read_text()
