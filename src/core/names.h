@@ -4,6 +4,9 @@
 
 #include "core/bytes.h"
 
+/* Tells the ping of delayctl doctor from a mark, which comes the same way. */
+#define PING_CONTENT_TYPE "application/vnd.delayd.ping"
+
 struct name {
     char text[256];
 };

@@ -8,7 +8,6 @@
 #include "delayctl/doctor.h"
 #include "runtime/clock.h"
 
-#define PING_CONTENT_TYPE "application/vnd.delayd.ping"
 #define RIGHTS_REMEDY "give the login the rights that delayctl permissions daemon prints"
 #define SERVER_REMEDY "see RabbitMQ's log and alarms"
 #define DECLARE_REMEDY "start or restart delayd, which declares it"

@@ -8,8 +8,6 @@
 #include "runtime/timer.h"
 #include "stages/topology.h"
 
-#define PING_CONTENT_TYPE "application/vnd.delayd.ping"
-
 /* BEHIND_MS and BUSY_GAP_MS, with a tick's slack, keep a backlog from adding more than 250 ms. */
 enum {
     BEHIND_MS = 60,

@@ -27,7 +27,6 @@ bool admin_clock_us(struct admin *admin, int64_t *now_us, struct error *error);
 
 /* Goes with every change that the daemon must read. */
 #define ADMIN_RAISE_VERSION "UPDATE installation SET control_version = control_version + 1"
-#define ADMIN_OUTBOX_IS_MESSAGE "(action IS NULL OR action NOT IN ('done', 'remember'))"
 
 /* A parameter. Its bytes are borrowed; absent ones are NULL. */
 struct admin_value {

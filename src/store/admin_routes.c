@@ -45,7 +45,7 @@ bool admin_count_routes(struct admin *admin, struct admin_route *routes, size_t 
 {
     static const char overdue[] =
         "SELECT greatest(0,"
-        " (SELECT $2 - min(due_ms) FROM outbox WHERE route = $1 AND " ADMIN_OUTBOX_IS_MESSAGE "),"
+        " (SELECT $2 - min(due_ms) FROM outbox WHERE route = $1 AND " OUTBOX_IS_MESSAGE "),"
         " (SELECT $2 - due_ms FROM message WHERE route = $1 AND fire_ms <= $2"
         "  ORDER BY fire_ms, id LIMIT 1))";
     struct headcount *census;
@@ -174,7 +174,7 @@ bool admin_take_key(struct admin *admin, const char *route, const char *key, con
 #define OTHER_DUE_TIMES                                                                            \
     "SELECT due_ms FROM fed WHERE route = $1"                                                      \
     " UNION ALL SELECT due_ms FROM member WHERE route = $1"                                        \
-    " UNION ALL SELECT due_ms FROM outbox WHERE route = $1 AND " ADMIN_OUTBOX_IS_MESSAGE           \
+    " UNION ALL SELECT due_ms FROM outbox WHERE route = $1 AND " OUTBOX_IS_MESSAGE                 \
     " UNION ALL SELECT unnest(due_ms) FROM bundle WHERE route = $1"
 
 bool admin_last_due(struct admin *admin, int64_t route, int64_t *due_ms, struct error *error)

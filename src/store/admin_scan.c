@@ -43,7 +43,7 @@ static const struct source {
                       "SELECT route, NULL::bigint, first_id, due_ms, due_ms, received_ms, 0, seq,"
                       " false, key, routing_key, properties, body, NULL::bytea, " NO_FAILURE
                       ", json_headers::text, json_properties::text, txid"
-                      " FROM outbox WHERE " ADMIN_OUTBOX_IS_MESSAGE,
+                      " FROM outbox WHERE " OUTBOX_IS_MESSAGE,
                       "txid, number"},
     [ADMIN_FAILED] = {"failed",
                       "SELECT route, id, first_id, due_ms, due_ms, received_ms, attempts, 0, false,"

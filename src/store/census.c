@@ -1,5 +1,7 @@
 #include "store/census.h"
 
+#include "store/job.h"
+
 /* These tables have no index by route, so each is read once for all routes. */
 static const char all_routes_sql[] =
     "SELECT id, tiered, grouped, fed FROM (SELECT id FROM route UNION ALL SELECT 0) routes"
@@ -9,7 +11,7 @@ static const char all_routes_sql[] =
 
 /* With the route as a constant, a large one is counted in parallel and by index alone. */
 static const char one_route_sql[] = "SELECT (SELECT count(*) FROM outbox WHERE route = $1"
-                                    "  AND (action IS NULL OR action NOT IN ('done', 'remember'))),"
+                                    "  AND " OUTBOX_IS_MESSAGE "),"
                                     " (SELECT count(*) FROM message WHERE route = $1),"
                                     " (SELECT count(*) FROM failure WHERE route = $1)";
 

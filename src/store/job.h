@@ -98,6 +98,9 @@ struct position answer_position(struct answer *answer);
 /* A statement's first value; 0 if there is none. */
 int64_t job_only_number(const struct job *job, const char *sql);
 
+/* The other rows of the outbox only act on a key. */
+#define OUTBOX_IS_MESSAGE "(action IS NULL OR action NOT IN ('done', 'remember'))"
+
 #define MESSAGE_COLUMNS                                                                            \
     "fire_ms, id, due_ms, received_ms, first_id, last_id, recheck_ms, attempts, key, "             \
     "routing_key, properties, body"

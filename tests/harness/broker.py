@@ -11,7 +11,7 @@ from urllib.parse import quote
 from . import plugin as plugins
 from .installation import find_installation
 from .processes import (
-    HOST, clean_environment, end, free_port, is_listening, is_running, read_log, run, spawn,
+    HOST, Server, clean_environment, end, free_port, is_listening, is_running, read_log, run, spawn,
     wait_for_server)
 
 LOOPBACK_DISTRIBUTION = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
@@ -34,7 +34,7 @@ class Cluster:
         self.members = []
 
 
-class Broker:
+class Broker(Server):
     """One node. As a context manager it is started, then stopped and removed.
 
     plugin: REAL, STAND_IN or None. extra_plugins: names of bundled plugins to enable.
@@ -62,16 +62,6 @@ class Broker:
         self.env = self._environment()
         self.config = {**self._settings(tls), **(config or {})}
         self._install_plugins(extra_plugins)
-
-    def __enter__(self):
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *exception):
-        self.close()
 
     def _environment(self):
         here = self.directory

@@ -11,7 +11,8 @@ from pathlib import Path
 import psycopg2
 import psycopg2.extras
 
-from .processes import HOST, end, free_port, is_running, read_log, run, spawn, wait_for_server
+from .processes import (
+    HOST, Server, end, free_port, is_running, read_log, run, spawn, wait_for_server)
 
 
 def find_programs():
@@ -22,7 +23,7 @@ def find_programs():
     return newest.parent
 
 
-class Postgres:
+class Postgres(Server):
     """One server. As a context manager it is started, then stopped and removed.
 
     The database `delayd` belongs to the ordinary role `delayd`; `admin` is the superuser.
@@ -45,16 +46,6 @@ class Postgres:
         self._hand_over(self.directory)
         self.config = {"listen_addresses": HOST, "port": self.port, "unix_socket_directories": "",
                        **self._tls_settings(tls), **(config or {})}
-
-    def __enter__(self):
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *exception):
-        self.close()
 
     def _hand_over(self, path):
         if self.account:

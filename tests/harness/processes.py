@@ -93,6 +93,20 @@ def read_log(path):
     return path.read_text(errors="replace") if path.exists() else ""
 
 
+class Server:
+    """As a context manager it is started, and closed even if the start fails."""
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.close()
+            raise
+
+    def __exit__(self, *exception):
+        self.close()
+
+
 def wait_for_server(process, log_path, is_ready):
     def check():
         if not is_running(process):
