@@ -51,8 +51,6 @@ def parse_options():
     add("--scale", type=float, default=1, help="multiply counts and durations (default: 1)")
     add("--queue-type", choices=["quorum", "classic"], default="quorum",
         help="of every contender's consumer queues (default: quorum)")
-    add("--endurance-share", type=float, default=0.5, metavar="SHARE",
-        help="the endurance run's rate, as a share of the ceiling (default: 0.5)")
     add("--no-peers", action="store_true",
         help="keep the saved figures of the plugin and the TTL levels")
     add("--report", action="store_true", help="measure nothing; print the saved results")
@@ -61,8 +59,8 @@ def parse_options():
         options.workloads = list(WORKLOADS)
     for name in set(options.workloads) - set(WORKLOADS):
         parser.error(f"no workload is called {name}")
-    if not (0 < options.scale <= 2 and 0 < options.endurance_share <= 1):
-        parser.error("--scale must be above 0 and at most 2, and --endurance-share at most 1")
+    if not 0 < options.scale <= 2:
+        parser.error("--scale must be above 0 and at most 2")
     return options
 
 

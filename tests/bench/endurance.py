@@ -14,6 +14,8 @@ from .rows import Row, at_least, at_most, up_to
 
 # The run is watched in tenths.
 SNAPSHOT_TENTHS = 7
+# Each message crosses two queues, so this gives the broker half the work of the ceiling.
+CEILING_SHARE = 1 / 4
 
 
 def _watch(delayd, start_ms, tenth_ms):
@@ -33,7 +35,7 @@ def _watch(delayd, start_ms, tenth_ms):
 
 
 def run_endurance(rig):
-    rate = round(measure_ceiling(rig) * rig.options.endurance_share)
+    rate = round(measure_ceiling(rig) * CEILING_SHARE)
     tenth_ms = rig.scaled(2 * MINUTE_MS, least=1000)
     count = rate * tenth_ms // 100
     with Delayd(rig, ONE_ROUTE) as delayd:

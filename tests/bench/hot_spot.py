@@ -1,6 +1,7 @@
 """Many messages due at one instant, with a trickle on another route."""
 
 import threading
+from collections import namedtuple
 
 from harness import now_ms, sleep_until
 
@@ -19,39 +20,43 @@ DELAYD_SHARE = 0.6
 FEEDING_SHARE = 0.45
 PLUGIN_SHARE = 0.2
 
+Spot = namedtuple("Spot", "figure count load has_trickle", defaults=[{}, True])
 
-def _lead_ms(rig, figure, count, guessed_rate):
-    earlier = rig.results.median(f"{rig.workload}.{figure}.intake")
+
+def _lead_ms(rig, spot, guessed_rate):
+    earlier = rig.results.median(f"{rig.workload}.{spot.figure}.intake")
     rate = earlier["value"] if earlier else guessed_rate
-    return round(1.25 * count * 1000 / rate) + 2 * TRICKLE_DELAY_MS
+    return round(1.25 * spot.count * 1000 / rate) + 2 * TRICKLE_DELAY_MS
 
 
-def _deliver(contender, figure, hot, due_ms, excused_ms):
+def _deliver(contender, spot, hot, due_ms, excused_ms):
     rig = contender.rig
     sleep_until(due_ms - TRICKLE_DELAY_MS)
-    trickle = contender.load("other", count=360_000, rate=200, delay_ms=TRICKLE_DELAY_MS,
-                             series_ms=STEP_MS)
+    trickle = spot.has_trickle and contender.load(
+        "other", count=360_000, rate=200, delay_ms=TRICKLE_DELAY_MS, series_ms=STEP_MS)
     meter = contender.meter()
     report = hot.wait()
     cpu_us = meter.microseconds_each(report.published)
-    trickle.stop_publishing()
-    other = trickle.wait()
+    lines = {"hot spot": report.series}
+    if trickle:
+        trickle.stop_publishing()
+        other = trickle.wait()
+        rig.record(f"{spot.figure}.other", other.late_ms.p99, other)
+        lines["another route"] = other.series
     report.duplicates += contender.count_stragglers("main")
-    rig.record(f"{figure}.rate",
+    rig.record(f"{spot.figure}.rate",
                per_second(report.received, due_ms + excused_ms, report.last_arrival_ms), report,
                cpu_us=cpu_us)
-    rig.record(f"{figure}.p99", report.late_ms.p99 - excused_ms, report, cpu_us=cpu_us,
-               excused_ms=excused_ms, start_ms=due_ms,
-               lines={"hot spot": report.series, "another route": other.series})
-    rig.record(f"{figure}.other", other.late_ms.p99, other)
+    rig.record(f"{spot.figure}.p99", report.late_ms.p99 - excused_ms, report, cpu_us=cpu_us,
+               excused_ms=excused_ms, start_ms=due_ms, lines=lines)
 
 
-def _try_hot_spot(contender, figure, count, lead_ms, options):
+def _try_hot_spot(contender, spot, lead_ms):
     """Returns None, or the time that intake took if that was too long for `lead_ms`."""
-    due_ms = now_ms() + lead_ms
+    figure, count, due_ms = spot.figure, spot.count, now_ms() + lead_ms
     meter = contender.meter()
     hot = contender.load("main", count=count, due_ms=due_ms, series_ms=STEP_MS, window=WINDOW,
-                         **contender.one_instant, **options)
+                         **contender.one_instant, **spot.load)
     # The plugin slows as it fills, so no lead is sure to do for a million, and each try is long.
     cut_off = threading.Timer(0.95 * (lead_ms - 2 * TRICKLE_DELAY_MS) / 1000, hot.stop_publishing)
     cut_off.daemon = True
@@ -76,33 +81,36 @@ def _try_hot_spot(contender, figure, count, lead_ms, options):
     # The plugin knows only x-delay, which starts when it gets to a message. The average time that
     # a publish waited for that (Little's law) is not held against it.
     waited_ms = (report.last_confirm_ms - report.first_publish_ms) * min(0.5, WINDOW / count)
-    _deliver(contender, figure, hot, due_ms, waited_ms if isinstance(contender, Plugin) else 0)
+    _deliver(contender, spot, hot, due_ms, waited_ms if isinstance(contender, Plugin) else 0)
     return None
 
 
-def _measure(rig, figure, kind, count, guessed_rate, route=None, load=None, **settings):
-    with rig.step(figure):
-        lead_ms = _lead_ms(rig, figure, count, guessed_rate)
+def _measure(rig, spot, kind, guessed_rate, route=None, **settings):
+    with rig.step(spot.figure):
+        lead_ms = _lead_ms(rig, spot, guessed_rate)
         for _ in range(ATTEMPTS):
             with kind(rig, {"main": route or {}, "other": {}}, **settings) as contender:
-                took_ms = _try_hot_spot(contender, figure, count, lead_ms, load or {})
+                took_ms = _try_hot_spot(contender, spot, lead_ms)
             if took_ms is None:
                 return
             lead_ms = round(1.5 * max(lead_ms, took_ms))
-            print(f"{figure}: intake ran into the due time; trying {lead_ms} ms ahead", flush=True)
+            print(f"{spot.figure}: intake ran into the due time; trying {lead_ms} ms ahead",
+                  flush=True)
         raise RuntimeError("intake never ended before the due time")
 
 
 def run_hot_spot(rig):
     count, ceiling = rig.scaled(100_000), measure_ceiling(rig)
+    # The ceiling has the broker to itself, so what is compared with it has too.
+    _measure(rig, Spot("alone", count, has_trickle=False), Delayd, ceiling * DELAYD_SHARE)
     with Ceiling(rig, ONE_ROUTE) as plain:
         measure_flow(plain, "headers", count, linger_ms=0, as_delivered=1)
-    _measure(rig, "delayd", Delayd, count, ceiling * DELAYD_SHARE)
-    rate = min(rig.samples("delayd.intake"), default=ceiling * DELAYD_SHARE)
-    _measure(rig, "merged", Delayd, count, rate, route={"merge": 500})
-    _measure(rig, "keyed", Delayd, count, rate * 0.7, load={"keys": 1})
+    rate = min(rig.samples("alone.intake"), default=ceiling * DELAYD_SHARE)
+    _measure(rig, Spot("delayd", count), Delayd, rate)
+    _measure(rig, Spot("merged", count), Delayd, rate, route={"merge": 500})
+    _measure(rig, Spot("keyed", count, load={"keys": 1}), Delayd, rate * 0.7)
     if rig.wants_plugin_peer():
-        _measure(rig, "plugin", Plugin, count, ceiling * PLUGIN_SHARE)
+        _measure(rig, Spot("plugin", count), Plugin, ceiling * PLUGIN_SHARE)
 
 
 def run_mission(rig):
@@ -110,18 +118,20 @@ def run_mission(rig):
         return
     count, ceiling = rig.scaled(1_000_000), measure_ceiling(rig)
     rig.record("capacity", rig.scaled(CAPACITY))
-    _measure(rig, "delayd", Delayd, count, ceiling * FEEDING_SHARE, route={"plugin": True},
+    _measure(rig, Spot("delayd", count), Delayd, ceiling * FEEDING_SHARE, route={"plugin": True},
              plugin={"capacity": rig.scaled(CAPACITY)})
     if rig.wants_plugin_peer():
-        _measure(rig, "plugin", Plugin, count, ceiling * PLUGIN_SHARE)
+        _measure(rig, Spot("plugin", count), Plugin, ceiling * PLUGIN_SHARE)
 
 
 HOT_SPOT_ROWS = [
     Row("Take in 100,000 that share one due time", "/s", "delayd.intake", "plugin.intake",
         at_least(2)),
-    Row("Deliver 100,000 due at one instant", "/s", "delayd.rate", "ceiling", at_least(0.85)),
+    Row("Deliver 100,000 due at one instant", "/s", "alone.rate", "ceiling", at_least(0.85)),
     Row("The same, against a ceiling whose messages have delayd's three headers", "/s",
-        "delayd.rate", "headers", peer_label="ceiling"),
+        "alone.rate", "headers", peer_label="ceiling"),
+    Row("The same, beside another route's 200/s, as in the rows below", "/s", "delayd.rate",
+        "ceiling"),
     Row("Their p99 lateness", "ms", "delayd.p99", "plugin.p99"),
     Row("The same, with merge = 500", "ms", "merged.p99", "plugin.p99", times_lower(5)),
     Row("p99 of another route's 200/s meanwhile", "ms", "delayd.other", "plugin.other",

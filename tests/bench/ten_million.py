@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import random
 import statistics
 import time
@@ -16,13 +17,16 @@ FEW = 1000
 CANCELS = 100
 
 # {key} is a pending message's, and {id} its delayd-id. No message has the header `absent`.
+# The prefix is that of a hundredth of the keys.
 COMMANDS = [
     "status", "forecast", "doctor", "migrate", "permissions", "list", "list --key {key}",
     "list --header absent=1", "show --key {key}", "show --id {id}", "failed list", "failed retry",
     "failed drop --yes", "pause main", "resume main", "send main body --delay 1h",
     "import - --route main", "reschedule main {key} +90m", "cancel main {key}",
-    "purge --yes --key {other_key}", "retire {spare}",
+    "purge", "purge --yes --key {other_key}", "purge --yes --key-prefix {prefix}",
+    "failed retry --reason purged", "retire {spare}",
 ]
+PLACEHOLDERS = {"key": "KEY", "other_key": "KEY", "id": "ID", "prefix": "TEXT", "spare": "ROUTE"}
 
 
 def _key(number):
@@ -60,10 +64,11 @@ def _measure_cancel(delayd, figure, keys):
     delayd.rig.record(figure, statistics.median(times_ms))
 
 
-def _measure_commands(delayd, size, keys, spare):
+def _measure_commands(delayd, size, count, keys, spare):
     key = next(keys)
     [(tag,)] = delayd.site.sql("SELECT tag FROM installation")
     names = {"key": key, "other_key": next(keys), "spare": spare,
+             "prefix": _key(0)[:-round(math.log10(count / 100))],
              "id": f"{tag}-{int(key.removeprefix('copy-')):x}"}
     record = json.dumps({"id": key, "due": int(time.time() * 1000) + HOUR_MS, "body": "body"})
     for command in COMMANDS:
@@ -91,7 +96,7 @@ def run_ten_million(rig):
                 if size == "many":
                     measure_holding(delayd)
             # Once only: some of the commands read every row.
-            _measure_commands(delayd, size, keys, spares.pop())
+            _measure_commands(delayd, size, last, keys, spares.pop())
 
 
 def _against_few(text, figure, target=None):
@@ -105,6 +110,5 @@ TEN_MILLION_ROWS = [
     Row("p99 of 1,000/s", "ms", "delayd.steady", target=up_to(20)),
     Row("Delivering again after a restart", "s", "delayd.restart", target=up_to(2)),
     _against_few("One SQL cancel, committed", "cancel", at_most(1.5)),
-    *(_against_few("delayctl " + command.format(key="KEY", other_key="KEY", id="ID", spare="ROUTE"),
-                   command) for command in COMMANDS),
+    *(_against_few("delayctl " + command.format(**PLACEHOLDERS), command) for command in COMMANDS),
 ]
