@@ -9,7 +9,8 @@ from .contenders import Ceiling, Delayd
 from .measures import ONE_ROUTE, measure_ceiling, measure_flow
 from .rows import Row, up_to
 
-DELAY_MS = 500
+# Short, since the intake has the broker to itself for this long, and that time is not counted.
+DELAY_MS = 50
 SLOT_MS = 1000
 
 # A figure's name, its words, the number of routes, the count and the size.
