@@ -1,5 +1,7 @@
 """Measurements that several workloads make, on any contender."""
 
+import os
+
 from .contenders import Ceiling
 
 ONE_ROUTE = {"main": {}}
@@ -44,6 +46,8 @@ def measure_intake(contender, figure, count, **options):
 
 def measure_steady(contender, figure):
     count = contender.rig.scaled(10_000, least=1000)
+    # The kernel would write the backlog out at some moment of its own, and stall every fsync.
+    os.sync()
     meter = contender.meter()
     report = contender.load("main", count=count, rate=1000, delay_ms=500, spread_ms=500).wait()
     contender.rig.record(figure, report.late_ms.p99, report, late_ms=report.late_ms,
