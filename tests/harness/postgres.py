@@ -165,4 +165,4 @@ class Postgres(Server):
             cursor.execute(statement, parameters or None)
             return [row._make(bytes(cell) if isinstance(cell, memoryview) else cell
                               for cell in row)
-                    for row in (cursor if cursor.description else [])]
+                    for row in ([] if cursor.description is None else cursor)]
