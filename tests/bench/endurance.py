@@ -63,6 +63,8 @@ ENDURANCE_ROWS = [
     Row("p99 lateness over all of it", "ms", "delayd.p99"),
     Row("Usual p99 in minutes 12 to 14, under a snapshot from minute 0", "ms", "late.p99",
         "early.p99", at_most(2), peer_label="minutes 2 to 4"),
+    Row("Usual p99 in minutes 18 to 20", "ms", "after.p99", "early.p99", at_most(2),
+        peer_label="minutes 2 to 4"),
     Row("Memory at minute 20", "MB", "after.memory", "early.memory", at_most(1.2),
         peer_label="minute 4"),
     Row("Peak memory", "MB", "peak", target=up_to(100)),
