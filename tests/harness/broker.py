@@ -266,6 +266,16 @@ class Broker(Server):
         """Drops everything that this node's plugin holds."""
         self.eval(self.plugin.forget_expression)
 
+    def plugin_forget_after_next(self, exchange):
+        """Makes the stand-in drop everything, just after it next takes a message for `exchange`."""
+        self.eval(f"""
+            Caller = self(),
+            Hook = fun(_, {{in, {{'$gen_call', _, {{hold, {{_, _, _, Name}}, _, _}}}}}}, _)
+                         when Name =:= <<"{exchange}">> ->
+                           self() ! {{'$gen_call', {{Caller, make_ref()}}, forget}}, done;
+                      (State, _, _) -> State end,
+            sys:install(delay_stand_in, {{Hook, none}})""")
+
     def set_plugin_lag(self, lag_ms):
         """Makes the stand-in release every message this much late."""
         assert self.plugin is plugins.STAND_IN, "only the stand-in can be told to lag"
