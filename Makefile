@@ -1,7 +1,7 @@
 # `make` builds the programs; `make SANITIZE=1` builds them with ASan and UBSan in build/sanitize.
 # The other targets are in mk/.
 
-VERSION := 0.1.0
+VERSION := 0.1.1
 LIBRARIES := librabbitmq libpq libevent libevent_openssl openssl jansson ini_config libsystemd
 
 ifdef SANITIZE

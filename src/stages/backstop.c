@@ -28,7 +28,9 @@ struct backstop {
     int64_t load;
 
     struct rows returned;
+    struct rows enclosing; /* opening and closing notes */
     struct rows recalled;
+    bool gave_back; /* since hand-offs were last forgotten */
     uint64_t read_tag;
     uint64_t writing_tag; /* 0 if the channel has closed since */
     size_t unacknowledged;
@@ -48,6 +50,7 @@ static void on_tally(void *owner, const struct fed_tally *tally)
     struct route *route = engine_route(backstop->engine, tally->route);
     backstop->load += tally->change;
     nodes_add_load(backstop->engine->nodes, tally->node, tally->change);
+    backstop->gave_back |= tally->recalled;
     if (!tally->recalled || !route)
         return;
     route_rewind(route, (struct position){tally->first_fire_ms, 0});
@@ -93,6 +96,7 @@ static void add_receipts(struct backstop *backstop, struct job *job, struct byte
 {
     if (backstop->unacknowledged >= PREFETCH / 2)
         backstop->crowded_ms = clock_monotonic_ms();
+    fed_hear(job, &backstop->enclosing);
     fed_vouch(job, &backstop->returned, doubted);
     int64_t until_ms = clock_wall_ms() - backstop->engine->config->plugin.grace_ms;
     if (check_is_due(backstop, until_ms)) {
@@ -117,6 +121,9 @@ static void write_news(struct backstop *backstop)
         doubt_ms && clock_monotonic_ms() - MAX(doubt_ms, backstop->listening_since_ms) < DOUBT_MS;
     backstop->checking_until_ms = 0;
     backstop->writing_tag = 0;
+    if (backstop->gave_back)
+        fed_forget_hand_offs(job);
+    backstop->gave_back = false;
     fed_recall(job, &backstop->recalled);
     if (!engine->stopping && !patient)
         add_receipts(backstop, job, buffer_bytes(&doubted));
@@ -150,6 +157,7 @@ static void on_close(void *owner, const struct closure *closure)
     struct backstop *backstop = owner;
     backstop->read_tag = backstop->writing_tag = 0;
     rows_free(&backstop->returned);
+    rows_free(&backstop->enclosing);
     engine_log_closure("queue", name_receipts_queue(backstop->engine->config->name).text, closure);
 }
 
@@ -163,6 +171,8 @@ static void on_message(void *owner, const struct envelope *envelope, struct mess
     if (note.kind == NOTE_RECEIPT) {
         fed_add_receipt(&backstop->returned, note.receipt);
         backstop->newest_ms = note.receipt.fire_ms;
+    } else if (note.kind == NOTE_OPENING || note.kind == NOTE_CLOSING) {
+        fed_add_note(&backstop->enclosing, note.receipt.id, note.kind == NOTE_CLOSING);
     } else if (note.kind == NOTE_PROBE) {
         nodes_probe_returned(backstop->engine->nodes, note.receipt);
     }
@@ -190,6 +200,7 @@ void backstop_free(struct backstop *backstop)
     if (backstop->link)
         link_free(backstop->link);
     rows_free(&backstop->returned);
+    rows_free(&backstop->enclosing);
     rows_free(&backstop->recalled);
     free(backstop);
 }

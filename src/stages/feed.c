@@ -160,20 +160,14 @@ static void hand_off(struct feed *feed, struct node *node)
     size_t most = (size_t)MIN(node_room(node), HAND_OFF_MESSAGES);
     size_t size_bytes = 0;
     struct rows moves = {0};
-    struct receipt receipt = {0};
-    int route = 0;
     feed->moving_from_ms = INT64_MAX;
     for (; feed->count && moves.count < most && size_bytes < HAND_OFF_BYTES; feed->count--) {
         const struct candidate *candidate = &feed->candidates[feed->first];
         feed->first = (feed->first + 1) % MOST_CANDIDATES;
         if (!may_move(feed, node, candidate, now_ms))
             continue;
-        /* A receipt travels on its route's channel, so routes do not share one. */
-        if (candidate->route != route)
-            receipt.id = engine_new_id(engine);
-        route = candidate->route;
-        receipt.fire_ms = receipt_fire_ms(candidate->position.fire_ms);
-        fed_add_move(&moves, candidate, receipt);
+        struct outlet *outlet = node_outlet(node, engine_route(engine, candidate->route));
+        fed_add_move(&moves, candidate, outlet_receipt_for(outlet, candidate->position.fire_ms));
         size_bytes += (size_t)candidate->size_bytes;
         feed->moving_from_ms = MIN(feed->moving_from_ms, candidate->position.fire_ms);
     }

@@ -4,7 +4,8 @@
  * that creating such an exchange needs, so it never creates one. It also fails for a target with an
  * alternate exchange, which would get its copy at once.
  *
- * If the channel closes later, some receipt is never sent, and the backstop delivers its rows.
+ * If the channel closes later, the closing note is never sent, and the backstop delivers the rows.
+ * sql/007_hand_offs.sql says what the opening and closing notes prove.
  */
 #include "stages/outlet.h"
 
@@ -17,13 +18,18 @@
 #include "stages/feed.h"
 
 enum {
-    FIRST_VERSION_THAT_LOSES_TOPICS = 402
+    FIRST_VERSION_THAT_LOSES_TOPICS = 402,
+    /* The opening note's delay. A hand-off that outlasts it is repeated, and so is one whose note
+     * falls due while the node is down. */
+    SHORTEST_OPENING_MS = 1000,
+    LONGEST_OPENING_MS = 3000
 };
 
 struct outlet {
     struct route *route;
     struct link *link;
     struct channel *channel;
+    int64_t receipt_id; /* of the hand-off that is being prepared or sent, or 0 */
     bool handing_off;
     struct buffer unchecked; /* the receipts sent since the type was last confirmed */
     struct error complaint;  /* the last one logged */
@@ -135,6 +141,20 @@ static bool can_send(struct outlet *outlet, const struct sender *sender,
     return true;
 }
 
+/* A receipt travels on its route's channel, so routes do not share one. */
+struct receipt outlet_receipt_for(struct outlet *outlet, int64_t fire_ms)
+{
+    if (!outlet->receipt_id)
+        outlet->receipt_id = engine_new_id(outlet->route->engine);
+    return (struct receipt){receipt_fire_ms(fire_ms), outlet->receipt_id};
+}
+
+static void send_note(struct outlet *outlet, enum note_kind kind, int64_t fire_ms, int64_t delay_ms)
+{
+    note_send(outlet->channel, outlet->route->engine->config->name,
+              (struct note){kind, {fire_ms, outlet->receipt_id}}, delay_ms);
+}
+
 void outlet_send(struct outlet *outlet, const struct message_list *messages, struct receipt receipt)
 {
     struct route *route = outlet->route;
@@ -144,11 +164,15 @@ void outlet_send(struct outlet *outlet, const struct message_list *messages, str
         backstop_recall(route->engine->backstop, receipt);
         return;
     }
-    if (!outlet->handing_off)
+    int64_t now_ms = clock_wall_ms();
+    /* No receipt may come back before the opening note. */
+    int64_t receipt_delay_ms = MAX(receipt.fire_ms - now_ms, SHORTEST_OPENING_MS + 1);
+    if (!outlet->handing_off) {
         check_type(outlet, outlet->channel);
+        send_note(outlet, NOTE_OPENING, 0, MIN(receipt_delay_ms - 1, LONGEST_OPENING_MS));
+    }
     outlet->handing_off = true;
     buffer_add(&outlet->unchecked, bytes_at(&receipt, sizeof receipt));
-    int64_t now_ms = clock_wall_ms();
     for (const struct message *message = messages->first; message; message = message->next) {
         struct error checked;
         outgoing_prepare(outgoing, &sender, message, MAX(message->fire_ms - now_ms, 1), &checked);
@@ -157,14 +181,17 @@ void outlet_send(struct outlet *outlet, const struct message_list *messages, str
                                               buffer_bytes(&outgoing->properties), message->body});
         route->metrics->fed++;
     }
-    note_send(outlet->channel, route->engine->config->name, (struct note){NOTE_RECEIPT, receipt},
-              receipt.fire_ms - now_ms);
+    send_note(outlet, NOTE_RECEIPT, receipt.fire_ms, receipt_delay_ms);
 }
 
-/* A channel works in order, so the answer to this shows that the plugin has taken everything. */
+/* A channel works in order, so the declaration's answer shows that the plugin has taken everything.
+ */
 void outlet_finish(struct outlet *outlet)
 {
-    if (outlet->handing_off)
+    if (outlet->handing_off) {
+        send_note(outlet, NOTE_CLOSING, 0, 1);
         declare_exchange_exists(outlet->channel, outlet->route->config->target);
+    }
     outlet->handing_off = false;
+    outlet->receipt_id = 0;
 }

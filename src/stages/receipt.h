@@ -1,4 +1,5 @@
-/* The notes that delayd sends itself through the plugin: receipts for fed rows, and probes. */
+/* The notes that delayd sends itself through the plugin: receipts for fed rows, the two that
+ * enclose a hand-off, and probes. */
 #ifndef DELAYD_STAGES_RECEIPT_H
 #define DELAYD_STAGES_RECEIPT_H
 
@@ -8,6 +9,8 @@
 enum note_kind {
     NOTE_UNKNOWN,
     NOTE_RECEIPT = 'R',
+    NOTE_OPENING = 'O',
+    NOTE_CLOSING = 'C',
     NOTE_PROBE = 'P'
 };
 

@@ -34,7 +34,8 @@ static const char move[] =
     "  ($4::bigint[])[array_position($3::bigint[], id)] AS receipt_ms,"
     "  ($5::bigint[])[array_position($3::bigint[], id)] AS receipt_id FROM moved),"
     " recorded AS (INSERT INTO fed (receipt_ms, receipt_id, node, " CARRIED ")"
-    "  SELECT receipt_ms, receipt_id, $6::text, " CARRIED " FROM noted)"
+    "  SELECT receipt_ms, receipt_id, $6::text, " CARRIED " FROM noted),"
+    " begun AS (INSERT INTO hand_off SELECT receipt_id, max(receipt_ms) FROM noted GROUP BY 1)"
     " SELECT route, receipt_ms, receipt_id, " MESSAGE_COLUMNS " FROM noted"
     " ORDER BY receipt_ms, receipt_id, fire_ms, id";
 
@@ -42,8 +43,15 @@ static const char disown[] =
     "UPDATE fed SET receipt_id = -receipt_id WHERE receipt_ms <= $2::bigint"
     " AND receipt_id > 0 AND $1::text IN (node, '')";
 
+static const char hear[] = "SELECT hear_notes($1::bigint[], $2::bigint[])";
+static const char forget_hand_offs[] =
+    "DELETE FROM hand_off"
+    " WHERE coalesce(last_receipt_ms < (SELECT min(receipt_ms) FROM fed), true)";
+
 static const char vouch[] =
-    REMOVE(OF_RECEIPTS " WHERE f.node <> ALL (string_to_array($3::text, ' '))", "");
+    REMOVE(OF_RECEIPTS " WHERE f.node <> ALL (string_to_array($3::text, ' '))"
+                       " AND NOT EXISTS (SELECT FROM hand_off WHERE receipt_id = r.id OFFSET 0)",
+           "");
 static const char recall[] = REMOVE(OF_RECEIPTS, PUT_BACK);
 static const char recall_overdue[] =
     REMOVE("SELECT ctid FROM fed WHERE receipt_ms BETWEEN $1::bigint AND $2::bigint"
@@ -113,6 +121,23 @@ void fed_add_receipt(struct rows *receipts, struct receipt receipt)
     rows_begin(receipts);
     rows_number(receipts, receipt.fire_ms);
     rows_number(receipts, receipt.id);
+}
+
+void fed_add_note(struct rows *notes, int64_t receipt_id, bool closing)
+{
+    rows_begin(notes);
+    rows_number(notes, receipt_id);
+    rows_number(notes, closing);
+}
+
+void fed_hear(struct job *job, struct rows *notes)
+{
+    job_add_for_rows(job, hear, notes);
+}
+
+void fed_forget_hand_offs(struct job *job)
+{
+    job_add(job, forget_hand_offs);
 }
 
 void fed_vouch(struct job *job, struct rows *receipts, struct bytes doubted)

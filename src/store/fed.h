@@ -4,7 +4,7 @@
 
 #include "store/job.h"
 
-/* Names the rows that one receipt vouches for. */
+/* Names the rows that one receipt vouches for. One route's receipts in a hand-off share an `id`. */
 struct receipt {
     int64_t fire_ms;
     int64_t id;
@@ -34,8 +34,15 @@ bool fed_next_moved(struct answer *answer, int *route, struct receipt *receipt,
 
 void fed_add_receipt(struct rows *receipts, struct receipt receipt);
 
-/* Deletes the rows of receipts that came back, except on the `doubted` nodes, which are given as
- * labels with a space after each. */
+/* A hand-off is in doubt until its closing note and then its opening note have been heard. */
+void fed_add_note(struct rows *notes, int64_t receipt_id, bool closing);
+void fed_hear(struct job *job, struct rows *notes);
+
+/* Forgets hand-offs that stayed in doubt, once their rows have been given back. */
+void fed_forget_hand_offs(struct job *job);
+
+/* Deletes the rows of receipts that came back, except those of hand-offs in doubt and those on the
+ * `doubted` nodes, which are given as labels with a space after each. */
 void fed_vouch(struct job *job, struct rows *receipts, struct bytes doubted);
 
 /* Makes receipts that fire by `until_ms` vouch for nothing, on one node or, for "", on all. */

@@ -13,6 +13,7 @@ from .scale import SEED, record, sized
 # What one failure may repeat on one route: docs/failures.md.
 SENT_NOT_DELETED = 2048
 STORED_NOT_ACKED = 8192
+ONE_HAND_OFF = 250
 
 # With TIER and a scan_interval of 1s, a third of the plain messages go through the tier.
 TIER = "2s"
@@ -66,7 +67,8 @@ class Flow:
 class Trial:
     """Leaving the `with` block ends the load, waits until all is delivered, and checks the counts.
 
-    failures: how many times a process, connection or channel fails; with none, nothing may repeat.
+    failures: how many times a process, connection or channel fails; with none, nothing may repeat
+    but the `stalled_hand_offs` that a scenario sets.
     victim: the one route that the fault touches, if the others should carry on. They may repeat
     nothing, unless the scenario sets `shared_failures`.
     """
@@ -75,6 +77,7 @@ class Trial:
                  queue_type="quorum"):
         self.site, self.fault, self.failures, self.victim = site, fault, failures, victim
         self.shared_failures = 0
+        self.stalled_hand_offs = 0
         self.sites = [site]
         self.flows = {name: Flow(site, name, queue_type) for name in routes}
         self.chance = random.Random(f"{SEED} {fault}")
@@ -160,7 +163,8 @@ class Trial:
     def _allowed_repeats(self, name):
         held_by_plugin = CAPACITY if name == "fed" else 0
         failures = self.failures if name not in self._others() else self.shared_failures
-        return failures * (SENT_NOT_DELETED + STORED_NOT_ACKED + held_by_plugin)
+        stalled = self.stalled_hand_offs * ONE_HAND_OFF if name == "fed" else 0
+        return failures * (SENT_NOT_DELETED + STORED_NOT_ACKED + held_by_plugin) + stalled
 
     def _finish(self):
         self._drain()

@@ -1,5 +1,6 @@
 """A private RabbitMQ node on loopback."""
 
+import contextlib
 import os
 import secrets
 import shutil
@@ -266,15 +267,28 @@ class Broker(Server):
         """Drops everything that this node's plugin holds."""
         self.eval(self.plugin.forget_expression)
 
-    def plugin_forget_after_next(self, exchange):
-        """Makes the stand-in drop everything, just after it next takes a message for `exchange`."""
+    @contextlib.contextmanager
+    def channel_stalled_after(self, body):
+        """The channel that gives the plugin a message with this body stands still after that."""
         self.eval(f"""
-            Caller = self(),
-            Hook = fun(_, {{in, {{'$gen_call', _, {{hold, {{_, _, _, Name}}, _, _}}}}}}, _)
-                         when Name =:= <<"{exchange}">> ->
-                           self() ! {{'$gen_call', {{Caller, make_ref()}}, forget}}, done;
-                      (State, _, _) -> State end,
-            sys:install(delay_stand_in, {{Hook, none}})""")
+            Staller = spawn(fun() ->
+                receive {{Plugin, Channel}} ->
+                    erlang:suspend_process(Channel),
+                    Plugin ! stalled,
+                    timer:sleep(infinity)
+                end end),
+            register(staller, Staller),
+            Hook = fun(_, {{in, {{'$gen_call', {{Channel, _}}, Request}}}}, _) ->
+                           case binary:match(term_to_binary(Request), {binary(body)}) of
+                               nomatch -> waiting;
+                               _ -> Staller ! {{self(), Channel}}, receive stalled -> done end
+                           end;
+                      (_, _, _) -> waiting end,
+            ok = sys:install({self.plugin.server}, {{Hook, waiting}})""")
+        try:
+            yield
+        finally:
+            self.eval(f"sys:no_debug({self.plugin.server}), exit(whereis(staller), kill)")
 
     def set_plugin_lag(self, lag_ms):
         """Makes the stand-in release every message this much late."""

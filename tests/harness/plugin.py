@@ -10,6 +10,7 @@ from .processes import ROOT, run
 class RealPlugin:
     application = "rabbitmq_delayed_message_exchange"
     description = "the real plugin"
+    server = "rabbit_delayed_message"
     count_function = "rabbit_delayed_message:messages_delayed"
     forget_expression = """
         [{atomic, ok}, {atomic, ok}] =
@@ -27,6 +28,7 @@ class RealPlugin:
 class StandIn:
     application = "delay_stand_in"
     description = "the stand-in for the plugin"
+    server = "delay_stand_in"
     count_function = "delay_stand_in:held"
     forget_expression = "delay_stand_in:forget()"
 

@@ -4,12 +4,10 @@ import json
 import re
 import time
 
-import pytest
-
 from chaos.database import FULL_DISK, full_disk, old_snapshot, read_only
 from chaos.scale import full_only, record_figure
 from chaos.trial import Trial
-from harness import REAL, holds_for, now_ms, plugin, sleep_until
+from harness import holds_for, now_ms, sleep_until
 from harness.clock import SteppedClock
 
 # With these, recovery cannot be the work of a frequent scan.
@@ -19,6 +17,7 @@ RARE_SCANS = {"scan_interval": None, "tiers": None}
 @full_only
 def test_a_memory_alarm(site):
     with Trial(site, "Broker memory alarm") as trial:
+        trial.stalled_hand_offs = 1
         daemon = trial.start()
         site.broker.set_memory_alarm(True)
         daemon.wait_log("blocked publishing because of an alarm: low on memory")
@@ -127,15 +126,6 @@ def test_the_plugins_table_is_wiped(site):
         daemon = trial.start()
         site.broker.plugin_forget()
         daemon.wait_log("no receipt came from the plugin")
-
-
-@pytest.mark.skipif(plugin.DEFAULT is REAL, reason="only the stand-in can be wiped at that moment")
-@pytest.mark.xfail(strict=True, raises=AssertionError,
-                   reason="a receipt that is stored after the wipe vouches for what was wiped")
-def test_the_plugins_table_is_wiped_between_a_message_and_its_receipt(site):
-    with Trial(site, "Plugin's table wiped during a hand-off", 1, victim="fed") as trial:
-        trial.start()
-        site.broker.plugin_forget_after_next(site.routes["fed"].target)
 
 
 @full_only

@@ -1,12 +1,14 @@
 """Routes with plugin = yes: the hand-off, the scan, receipts and the backstop."""
 
 import random
+import signal
 
 import pytest
 
 from harness import STAND_IN, field, holds_for, now_ms, sleep_until, wait_until
 
 MINUTE_MS = 60_000
+OUTLASTS_OPENING_NOTE_MS = 3500
 
 
 @pytest.fixture
@@ -228,6 +230,53 @@ def test_a_receipt_vouches_only_for_its_own_batch(site, route):
 
     assert {delivery.body for delivery in route.expect(2)} == {b"kept", b"forgotten"}
     route.wait_pending(0)
+
+
+@pytest.mark.parametrize("stall_ms, delayd_dies", [
+    (0, False), (OUTLASTS_OPENING_NOTE_MS, False), (OUTLASTS_OPENING_NOTE_MS, True)])
+def test_a_receipt_that_outlives_a_wipe_inside_its_hand_off_is_not_believed(
+        site, route, stall_ms, delayd_dies):
+    # The receipt is as late as the stall is long, and must still come before the backstop.
+    daemon = site.start(plugin={"grace": f"{stall_ms + 1500}ms"})
+    due_ms = now_ms() + stall_ms + 3000
+    with site.broker.channel_stalled_after("wiped before its receipt"):
+        route.publish(b"wiped before its receipt", due_ms=due_ms)
+        wait_held(route, 1)
+        if delayd_dies:
+            daemon.signal(signal.SIGSTOP)
+        sleep_until(now_ms() + stall_ms)
+        site.broker.plugin_forget()
+    if delayd_dies:
+        wait_until(lambda: site.broker.plugin_held(f"{site.name}.own.receipts"), "the receipt")
+        daemon.kill()
+        daemon.start()
+
+    route.wait_pending(0)
+    assert route.expect(1)[0].received_ms >= due_ms
+    wait_until(lambda: not site.sql("SELECT FROM hand_off"), "the hand-off to be forgotten")
+
+
+def test_hand_offs_of_two_routes_are_believed_across_a_crash(site, route):
+    routes = route, site.route("mail", plugin=True, use_tiers=False)
+    daemon = site.start(plugin={"capacity": 1, "grace": "3s"})
+    publish_minutes(route, [50])
+    wait_held(route, 1)
+    due_ms = now_ms() + 6000
+    for offset_ms, each in enumerate(routes):
+        each.publish_many({"due_ms": due_ms + 100 * step + offset_ms} for step in range(30))
+        each.wait_acked()
+    daemon.config["plugin"]["capacity"] = 100
+    daemon.restart()
+    wait_until(lambda: sum(map(held, routes)) == 61, "all to be fed")
+    daemon.kill()
+    daemon.start()
+
+    route.wait_pending(1)
+    routes[1].wait_pending(0)
+    for each in routes:
+        each.expect(30)
+        assert daemon.count(each, "backstopped") == 0
+    assert not site.sql("SELECT FROM hand_off")
 
 
 @pytest.mark.parametrize("delayd_is_down", [False, True])
