@@ -47,8 +47,9 @@ struct link *link_new(struct event_base *base, struct config *config, int node, 
 /* Drops the connection at once. Its channels must have been freed. */
 void link_free(struct link *link);
 
-/* Says goodbye to the broker and stays down. link_is_up() turns false once that is answered. */
-void link_close(struct link *link);
+/* Says goodbye to the broker and stays down. Call it again and again: it is true once that is
+ * answered, or if the link is blocked and so never will be. */
+bool link_close(struct link *link);
 bool link_is_up(const struct link *link);
 bool link_is_blocked(const struct link *link);
 

@@ -314,7 +314,7 @@ void link_free(struct link *link)
     link_leave(link);
 }
 
-void link_close(struct link *link)
+bool link_close(struct link *link)
 {
     if (link->state == LINK_UP) {
         link_pause(link, false);
@@ -325,6 +325,7 @@ void link_close(struct link *link)
         hang_up(link);
         link->state = LINK_CLOSED;
     }
+    return !link_is_up(link) || link->blocked;
 }
 
 bool link_is_up(const struct link *link)

@@ -248,7 +248,5 @@ bool backstop_is_quiet(const struct backstop *backstop)
 
 bool backstop_close(struct backstop *backstop)
 {
-    if (backstop->link)
-        link_close(backstop->link);
-    return !backstop->link || !link_is_up(backstop->link);
+    return !backstop->link || link_close(backstop->link);
 }

@@ -12,6 +12,7 @@
 #include "core/properties.h"
 #include "runtime/clock.h"
 #include "stages/dispatch.h"
+#include "stages/publishers.h"
 #include "stages/settle.h"
 
 /* Not delayd-id, which consumers skip repeats by: a batch that is sent again may hold other
@@ -25,6 +26,7 @@ enum {
 
 struct delivery {
     struct route *route;
+    struct link *link;
     struct channel *channel;
     struct message_list flight; /* each `tag` is the number of its publish */
     size_t publishes;
@@ -171,7 +173,9 @@ static const struct channel_handlers handlers = {.on_open = on_open,
 struct delivery *delivery_new(struct route *route)
 {
     struct delivery *delivery = xmalloc(sizeof *delivery);
-    *delivery = (struct delivery){.route = route, .refusal = WAIT_BROKER_AWAY};
+    *delivery = (struct delivery){.route = route,
+                                  .link = publishers_allot(route->engine->publishers),
+                                  .refusal = WAIT_BROKER_AWAY};
     return delivery;
 }
 
@@ -192,7 +196,7 @@ void delivery_tick(struct delivery *delivery)
         delivery->channel = NULL;
     }
     if (!delivery->channel && route->running)
-        delivery->channel = channel_new(route->engine->publisher, &handlers, delivery);
+        delivery->channel = channel_new(delivery->link, &handlers, delivery);
 }
 
 void delivery_declare(struct delivery *delivery)
@@ -204,19 +208,18 @@ void delivery_declare(struct delivery *delivery)
 
 enum wait delivery_wait(const struct delivery *delivery)
 {
-    const struct link *link = delivery->route->engine->publisher;
-    if (link_is_blocked(link))
+    if (publishers_are_blocked(delivery->route->engine->publishers))
         return WAIT_BROKER_BLOCKED;
     if (channel_is_ready(delivery->channel))
         return WAIT_NONE;
-    return link_is_up(link) ? delivery->refusal : WAIT_BROKER_AWAY;
+    return link_is_up(delivery->link) ? delivery->refusal : WAIT_BROKER_AWAY;
 }
 
 bool delivery_takes(const struct delivery *delivery, const struct message *message)
 {
     const struct message *oldest = delivery->flight.first;
-    if (!link_has_room(delivery->route->engine->publisher) ||
-        channel_is_spoilt(delivery->channel) || delivery->publishes >= UNCONFIRMED_PUBLISHES ||
+    if (!link_has_room(delivery->link) || channel_is_spoilt(delivery->channel) ||
+        delivery->publishes >= UNCONFIRMED_PUBLISHES ||
         (oldest && (oldest->flags | message->flags) & FLAG_ALONE))
         return false;
     for (; message->last_id && oldest; oldest = oldest->next)
@@ -293,7 +296,7 @@ static void send_merged(struct delivery *delivery, struct sender *sender, struct
 void delivery_send(struct delivery *delivery, struct message_list *run)
 {
     struct route *route = delivery->route;
-    struct sender sender = route_sender(route, route->engine->publisher);
+    struct sender sender = route_sender(route, delivery->link);
     struct outgoing *outgoing = &delivery->outgoing;
     if (route->config->merge)
         send_merged(delivery, &sender, run);

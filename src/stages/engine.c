@@ -9,9 +9,9 @@
 #include "stages/backstop.h"
 #include "stages/chores.h"
 #include "stages/counter.h"
-#include "stages/dispatch.h"
 #include "stages/feed.h"
 #include "stages/nodes.h"
+#include "stages/publishers.h"
 #include "stages/purges.h"
 #include "stages/returns.h"
 #include "stages/route.h"
@@ -36,13 +36,7 @@ static void on_consumer_up(void *owner)
     log_info("consuming from the broker at %s", link_node(engine->consumer)->label);
 }
 
-static void on_publisher_up(void *owner)
-{
-    struct engine *engine = owner;
-    log_info("publishing to the broker at %s", link_node(engine->publisher)->label);
-}
-
-static void on_down(void *owner, const struct closure *closure, bool was_up)
+void engine_on_link_down(void *owner, const struct closure *closure, bool was_up)
 {
     struct engine *engine = owner;
     engine->metrics->broker_disconnects += was_up;
@@ -52,26 +46,8 @@ static void on_down(void *owner, const struct closure *closure, bool was_up)
         log_warning("cannot connect to the broker at %s", closure->why.text);
 }
 
-static void on_blocked(void *owner, const char *reason)
-{
-    (void)owner;
-    if (reason)
-        log_warning("the broker has blocked publishing because of an alarm: %s", reason);
-    else
-        log_info("the broker has unblocked publishing");
-}
-
-static void on_room(void *owner)
-{
-    struct engine *engine = owner;
-    for (size_t i = 0; i < engine->route_count; i++)
-        if (engine->routes[i]->dispatch)
-            dispatch_on_room(engine->routes[i]->dispatch);
-}
-
-static const struct link_handlers consumer_handlers = {.on_up = on_consumer_up, .on_down = on_down};
-static const struct link_handlers publisher_handlers = {
-    .on_up = on_publisher_up, .on_down = on_down, .on_blocked = on_blocked, .on_room = on_room};
+static const struct link_handlers consumer_handlers = {.on_up = on_consumer_up,
+                                                       .on_down = engine_on_link_down};
 
 static void report(struct engine *engine)
 {
@@ -81,8 +57,9 @@ static void report(struct engine *engine)
         ready_routes += route_is_ready(engine->routes[i]);
     metrics->consumer_connected =
         ready_routes == engine->config->route_count && returns_are_ready(engine->returns);
-    metrics->publisher_connected = tiers_are_ready(engine->tiers);
-    metrics->publisher_blocked = link_is_blocked(engine->publisher);
+    metrics->publisher_connected =
+        publishers_are_up(engine->publishers) && tiers_are_ready(engine->tiers);
+    metrics->publisher_blocked = publishers_are_blocked(engine->publishers);
     metrics->store_failing = store_is_failing(engine->store);
 }
 
@@ -120,7 +97,7 @@ struct engine *engine_new(struct event_base *base, struct config *config, struct
     engine->tick = timer_new(base, on_tick, engine);
     engine->consumer = link_new(base, config, ANY_NODE, "intake", &consumer_handlers, engine);
     link_gather_reads(engine->consumer);
-    engine->publisher = link_new(base, config, ANY_NODE, "delivery", &publisher_handlers, engine);
+    engine->publishers = publishers_new(engine);
     engine->purges = purges_new(engine);
     engine->tiers = tiers_new(engine);
     engine->returns = returns_new(engine, false);
@@ -154,7 +131,7 @@ void engine_free(struct engine *engine)
         route_free(engine->routes[i]);
     free(engine->routes);
     link_free(engine->consumer);
-    link_free(engine->publisher);
+    publishers_free(engine->publishers);
     timer_free(engine->tick);
     config_release(engine->config);
     struct metrics *metrics = engine->metrics;
@@ -207,7 +184,8 @@ void engine_scan(struct engine *engine)
 
 int64_t engine_cut_off_ms(const struct engine *engine)
 {
-    return MAX(link_silence_ms(engine->consumer), link_silence_ms(engine->publisher));
+    return MAX(link_silence_ms(engine->consumer),
+               link_silence_ms(publishers_own(engine->publishers)));
 }
 
 bool engine_drain(struct engine *engine)
@@ -223,13 +201,11 @@ bool engine_drain(struct engine *engine)
         quiet &= route_is_quiet(engine->routes[i]);
     if (!quiet)
         return false;
-    /* A blocked connection would never answer, and has nothing unconfirmed by now. */
-    bool blocked = link_is_blocked(engine->publisher);
-    link_close(engine->consumer);
-    link_close(engine->publisher);
-    bool closed = nodes_close(engine->nodes);
+    bool closed = link_close(engine->consumer);
+    closed &= publishers_close(engine->publishers);
+    closed &= nodes_close(engine->nodes);
     closed &= backstop_close(engine->backstop);
-    return closed && !link_is_up(engine->consumer) && (blocked || !link_is_up(engine->publisher));
+    return closed;
 }
 
 void engine_add_route(struct engine *engine, int id, const char *name)

@@ -24,7 +24,7 @@ struct engine {
 
     /* Apart, because an alarm stops the broker reading a publisher, acks included. */
     struct link *consumer;
-    struct link *publisher;
+    struct publishers *publishers;
     size_t unplaced_bytes; /* read from the broker and not yet committed */
     size_t placing_bytes;  /* in placements */
     bool reading_paused;
@@ -77,6 +77,9 @@ static inline int64_t engine_new_id(struct engine *engine)
 {
     return ++engine->last_id;
 }
+
+/* Logs and counts a link's failure. `owner` is the engine. */
+void engine_on_link_down(void *owner, const struct closure *closure, bool was_up);
 
 /* Logs why a channel closed, unless it went with its link, whose own line says more. */
 void engine_log_closure(const char *what, const char *name, const struct closure *closure);

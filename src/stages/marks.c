@@ -6,6 +6,7 @@
 #include "core/properties.h"
 #include "runtime/clock.h"
 #include "runtime/timer.h"
+#include "stages/publishers.h"
 #include "stages/topology.h"
 
 /* BEHIND_MS and BUSY_GAP_MS, with a tick's slack, keep a backlog from adding more than 250 ms. */
@@ -29,7 +30,8 @@ struct marks {
 
 static bool can_send(const struct marks *marks)
 {
-    return channel_is_ready(marks->channel) && link_has_room(marks->route->engine->publisher);
+    return channel_is_ready(marks->channel) &&
+           link_has_room(publishers_own(marks->route->engine->publishers));
 }
 
 static void publish(struct marks *marks, struct bytes queue, struct bytes body)
@@ -115,8 +117,9 @@ void marks_tick(struct marks *marks, bool busy)
     struct route *route = marks->route;
     if (route->running != (marks->channel != NULL) || channel_is_spoilt(marks->channel)) {
         channel_free(marks->channel);
-        marks->channel =
-            route->running ? channel_new(route->engine->publisher, &handlers, marks) : NULL;
+        marks->channel = route->running ? channel_new(publishers_own(route->engine->publishers),
+                                                      &handlers, marks)
+                                        : NULL;
         forget(marks);
     }
     int64_t now_ms = clock_monotonic_ms();

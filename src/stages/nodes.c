@@ -245,13 +245,9 @@ bool nodes_are_quiet(const struct nodes *nodes)
 bool nodes_close(struct nodes *nodes)
 {
     bool closed = true;
-    for (size_t i = 0; i < nodes->count; i++) {
-        struct link *link = nodes->items[i].link;
-        if (!link)
-            continue;
-        link_close(link);
-        closed &= !link_is_up(link) || link_is_blocked(link);
-    }
+    for (size_t i = 0; i < nodes->count; i++)
+        if (nodes->items[i].link)
+            closed &= link_close(nodes->items[i].link);
     return closed;
 }
 

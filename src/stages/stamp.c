@@ -8,6 +8,7 @@
 #include "runtime/clock.h"
 #include "runtime/log.h"
 #include "runtime/timer.h"
+#include "stages/publishers.h"
 #include "stages/topology.h"
 
 #define STAMP_HEADER "timestamp_in_ms"
@@ -117,7 +118,7 @@ void stamp_free(struct stamp *stamp)
 void stamp_check(struct stamp *stamp)
 {
     if (!stamp->channel && stamp->engine->config->amqp.trust_timestamp)
-        stamp->channel = channel_new(stamp->engine->publisher, &handlers, stamp);
+        stamp->channel = channel_new(publishers_own(stamp->engine->publishers), &handlers, stamp);
 }
 
 bool stamp_is_known(const struct stamp *stamp)

@@ -10,6 +10,7 @@
 #include "core/properties.h"
 #include "runtime/clock.h"
 #include "runtime/log.h"
+#include "stages/publishers.h"
 #include "stages/returns.h"
 #include "stages/topology.h"
 
@@ -88,7 +89,7 @@ static void tick_lanes_afresh(struct engine *engine)
 static bool could_stall(const struct engine *engine)
 {
     return engine->config->amqp.node_count > 1 &&
-           link_broker_version(engine->publisher) < FIRST_VERSION_FOR_CLUSTERS;
+           link_broker_version(publishers_own(engine->publishers)) < FIRST_VERSION_FOR_CLUSTERS;
 }
 
 static void on_ready(void *owner)
@@ -146,7 +147,7 @@ struct tiers *tiers_new(struct engine *engine)
     struct tiers *tiers = xcalloc(1, sizeof *tiers);
     tiers->engine = engine;
     TAILQ_INIT(&tiers->unconfirmed);
-    tiers->channel = channel_new(engine->publisher, &handlers, tiers);
+    tiers->channel = channel_new(publishers_own(engine->publishers), &handlers, tiers);
     return tiers;
 }
 
@@ -166,7 +167,7 @@ void tiers_tick(struct tiers *tiers)
 {
     if (channel_is_spoilt(tiers->channel) && TAILQ_EMPTY(&tiers->unconfirmed)) {
         channel_free(tiers->channel);
-        tiers->channel = channel_new(tiers->engine->publisher, &handlers, tiers);
+        tiers->channel = channel_new(publishers_own(tiers->engine->publishers), &handlers, tiers);
         tick_lanes_afresh(tiers->engine);
     }
     if (tiers->declare_wanted && channel_is_settled(tiers->channel))
@@ -191,7 +192,7 @@ bool tiers_take(const struct tiers *tiers, struct place place)
         return false;
     return tiers_are_ready(tiers) && !channel_is_spoilt(tiers->channel) &&
            returns_are_ready(tiers->engine->returns) &&
-           !link_is_blocked(tiers->engine->publisher) &&
+           !publishers_are_blocked(tiers->engine->publishers) &&
            (!tiers->resting_until_ms || clock_monotonic_ms() >= tiers->resting_until_ms);
 }
 

@@ -220,6 +220,24 @@ class Broker(Server):
         self.eval(f"rabbit_alarm:set_alarm({{{alarm}, []}})" if raised
                   else f"rabbit_alarm:clear_alarm({alarm})")
 
+    @contextlib.contextmanager
+    def queue_stalled(self, queue):
+        """The queue takes and confirms nothing, like one that is far behind."""
+        process = f"""amqqueue:get_pid(element(2, rabbit_amqqueue:lookup(
+            rabbit_misc:r(<<"/">>, queue, {binary(queue)}))))"""
+        self.eval(f"ok = sys:suspend({process})")
+        try:
+            yield
+        finally:
+            self.eval(f"ok = sys:resume({process})")
+
+    def connection_names(self):
+        """What clients call their connections, as Erlang prints the list."""
+        return self.eval("""
+            [binary_to_atom(Name) || Pid <- rabbit_networking:local_connections(),
+             {_, Properties} <- rabbit_reader:info(Pid, [client_properties]),
+             {<<"connection_name">>, _, Name} <- Properties]""")
+
     def close_connections(self, user):
         self.eval(f"""
             [rabbit_networking:close_connection(Pid, "closed by a test")

@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from harness import holds_for, now_ms, wait_until
 
 
@@ -239,3 +241,34 @@ def test_routes_take_turns_during_a_burst(site):
 
     bodies = [delivery.body for delivery in burst.expect(12001, timeout=120)]
     assert bodies.index(b"quiet") < 10000
+
+
+@pytest.mark.parametrize("queue_type", ["classic", "quorum"])
+def test_a_queue_that_has_stalled_holds_up_no_other_route(site, queue_type):
+    """The broker stops reading a connection that keeps publishing to such a queue."""
+    stuck, other = site.route("stuck", declare=False), site.route("other")
+    stuck.declare_target()
+    site.client.channel.queue_declare(stuck.queue, durable=True,
+                                      arguments={"x-queue-type": queue_type})
+    site.client.channel.queue_bind(stuck.queue, stuck.target, "#")
+    stuck.collector = site.collect(stuck.queue)
+    daemon = site.start()
+    with site.broker.queue_stalled(stuck.queue):
+        stuck.publish_many({"body": str(number)} for number in range(3000))
+        daemon.wait_count(stuck, "received", 3000)
+        stuck.wait_acked()
+        other.publish(b"plain")
+        # This one also needs a mark to get through its intake.
+        other.publish(b"keyed", delay_ms=200, headers={"x-delay-key": "k"})
+        other.wait(2, timeout=20)
+        assert not stuck.deliveries
+    assert numbers(stuck.expect(3000)) == list(range(3000))
+
+
+def test_more_routes_than_connections_all_deliver(site):
+    routes = [site.route(f"r{number}") for number in range(12)]
+    site.start()
+    for route in routes:
+        route.publish(route.name.encode())
+    assert all(route.wait(1)[0].body == route.name.encode() for route in routes)
+    assert site.broker.connection_names().count(f"{site.name} delivery") == 8
