@@ -49,6 +49,8 @@ def parse_options():
     add("--repeats", type=int, default=3, choices=range(1, 10), metavar="N",
         help="take the median of this many (default: 3)")
     add("--scale", type=float, default=1, help="multiply counts and durations (default: 1)")
+    add("--share", type=float, default=0.5,
+        help="of the ceiling, at which endurance runs (default: 0.5)")
     add("--queue-type", choices=["quorum", "classic"], default="quorum",
         help="of every contender's consumer queues (default: quorum)")
     add("--no-peers", action="store_true",

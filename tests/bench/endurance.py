@@ -14,8 +14,7 @@ from .rows import Row, at_least, at_most, up_to
 
 # The run is watched in tenths.
 SNAPSHOT_TENTHS = 7
-CEILING_SHARE = 1 / 2
-# Published singly, each would cross two queues, which at that share is all the broker can do.
+# Published singly, each would cross two queues, which at half the ceiling is all the broker can do.
 BATCH = 100
 # Plain messages through the same broker show how much of the lateness is the machine's.
 PLAIN_RATE = 100
@@ -43,7 +42,7 @@ def _usual_p99(report, from_ms, until_ms):
 
 
 def run_endurance(rig):
-    rate = round(measure_ceiling(rig) * CEILING_SHARE)
+    rate = round(measure_ceiling(rig) * rig.options.share)
     tenth_ms = rig.scaled(2 * MINUTE_MS, least=1000)
     watched = {"series_ms": tenth_ms // 20, "timeout_ms": 20 * tenth_ms + 5 * MINUTE_MS}
     with Delayd(rig, ONE_ROUTE) as delayd, Ceiling(rig, ONE_ROUTE) as plain:
