@@ -20,8 +20,8 @@
 #define BATCH_HEADER "delayd-batch"
 
 enum {
-    /* More would only queue in the broker, ahead of other routes' messages. */
-    UNCONFIRMED_PUBLISHES = 1024
+    /* A busy broker takes some 50 ms to confirm, and this much must cover that time. */
+    UNCONFIRMED_PUBLISHES = 2048
 };
 
 struct delivery {

@@ -164,13 +164,14 @@ static enum wait head_must_wait(struct dispatch *dispatch, int64_t now_ms)
     struct route *route = dispatch->route;
     const struct message *head = dispatch->line.first;
     size_t unconfirmed = delivery_unconfirmed(route->delivery);
+    size_t undeleted = settle_count(route->settle);
     size_t repeatable = MAX(REPEATABLE_MESSAGES, 4 * (size_t)route->config->merge);
     if (!is_cleared(head) || settle_is_moving_group(route->settle))
         return WAIT_STORE;
     if (!delivery_takes(route->delivery, head))
         return WAIT_CONFIRMS;
-    if (unconfirmed + settle_count(route->settle) >= repeatable)
-        return WAIT_STORE;
+    if (unconfirmed + undeleted >= repeatable)
+        return unconfirmed > undeleted ? WAIT_CONFIRMS : WAIT_STORE;
     if (pace_allowance(&dispatch->pace, route->config->rate, clock_monotonic_us()) == 0)
         return WAIT_RATE;
     if (route->config->merge && !(head->flags & FLAG_ALONE) && batch_is_growing(dispatch, now_ms))
