@@ -24,6 +24,12 @@ def binary(text):
     return "<<" + ",".join(map(str, text.encode())) + ">>"
 
 
+def _find_queue(queue, vhost="/"):
+    """An Erlang expression that binds Queue."""
+    return f"""{{ok, Queue}} = rabbit_amqqueue:lookup(
+        rabbit_misc:r({binary(vhost)}, queue, {binary(queue)}))"""
+
+
 class Cluster:
     """What the nodes of one cluster share: a port mapper, a cookie and a password."""
 
@@ -223,13 +229,11 @@ class Broker(Server):
     @contextlib.contextmanager
     def queue_stalled(self, queue):
         """The queue takes and confirms nothing, like one that is far behind."""
-        process = f"""amqqueue:get_pid(element(2, rabbit_amqqueue:lookup(
-            rabbit_misc:r(<<"/">>, queue, {binary(queue)}))))"""
-        self.eval(f"ok = sys:suspend({process})")
+        self.eval(f"{_find_queue(queue)}, ok = sys:suspend(amqqueue:get_pid(Queue))")
         try:
             yield
         finally:
-            self.eval(f"ok = sys:resume({process})")
+            self.eval(f"{_find_queue(queue)}, ok = sys:resume(amqqueue:get_pid(Queue))")
 
     def connection_names(self):
         """What clients call their connections, as Erlang prints the list."""
@@ -247,16 +251,14 @@ class Broker(Server):
     def queue_info(self, queue, item, vhost="/"):
         """One of rabbitmqctl list_queues' columns, as Erlang prints it."""
         return self.eval(f"""
-            {{ok, Queue}} = rabbit_amqqueue:lookup(
-                rabbit_misc:r({binary(vhost)}, queue, {binary(queue)})),
+            {_find_queue(queue, vhost)},
             [{{_, Value}}] = rabbit_amqqueue:info(Queue, [{item}]),
             Value""")
 
     def held(self, queue, vhost="/"):
         """How many messages a quorum queue holds right now, unacknowledged ones included."""
         return int(self.eval(f"""
-            {{ok, Queue}} = rabbit_amqqueue:lookup(
-                rabbit_misc:r({binary(vhost)}, queue, {binary(queue)})),
+            {_find_queue(queue, vhost)},
             {{ok, {{_, Count}}, _}} = ra:local_query(
                 amqqueue:get_pid(Queue), fun rabbit_fifo:query_messages_total/1),
             Count"""))

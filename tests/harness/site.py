@@ -30,9 +30,10 @@ class Route:
         self.site.client.channel.exchange_declare(self.target, kind, durable=True,
                                                   arguments=arguments)
 
-    def bind(self, binding_key="#"):
+    def bind(self, binding_key="#", queue_type=None):
         channel = self.site.client.channel
-        channel.queue_declare(self.queue, durable=True)
+        channel.queue_declare(self.queue, durable=True,
+                              arguments={"x-queue-type": queue_type} if queue_type else None)
         channel.queue_bind(self.queue, self.target, binding_key)
         self.collector = self.collector or self.site.collect(self.queue)
 

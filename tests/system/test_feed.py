@@ -284,10 +284,7 @@ def test_what_the_plugin_drops_while_the_broker_boots_is_delivered(site, delayd_
     # The plugin fires before a quorum queue has a leader to take its messages.
     route = site.route(declare=False, plugin=True)
     route.declare_target(delayed=True)
-    site.client.channel.queue_declare(route.queue, durable=True,
-                                      arguments={"x-queue-type": "quorum"})
-    site.client.channel.queue_bind(route.queue, route.target)
-    collector = site.collect(route.queue)
+    route.bind(queue_type="quorum")
     daemon = site.start(plugin={"grace": "2s"})
     due_ms = now_ms() + 4000
     route.publish_many({"body": str(number), "due_ms": due_ms + 20 * number}
@@ -302,7 +299,7 @@ def test_what_the_plugin_drops_while_the_broker_boots_is_delivered(site, delayd_
         daemon.start()
 
     route.wait_pending(0)
-    wait_until(lambda: len({each.body for each in collector.deliveries}) == 200, "all of them")
+    wait_until(lambda: len({each.body for each in route.deliveries}) == 200, "all of them")
 
 
 def test_a_lagging_plugin_is_not_fed_until_it_catches_up(site):

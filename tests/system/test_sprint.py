@@ -248,10 +248,7 @@ def test_a_queue_that_has_stalled_holds_up_no_other_route(site, queue_type):
     """The broker stops reading a connection that keeps publishing to such a queue."""
     stuck, other = site.route("stuck", declare=False), site.route("other")
     stuck.declare_target()
-    site.client.channel.queue_declare(stuck.queue, durable=True,
-                                      arguments={"x-queue-type": queue_type})
-    site.client.channel.queue_bind(stuck.queue, stuck.target, "#")
-    stuck.collector = site.collect(stuck.queue)
+    stuck.bind(queue_type=queue_type)
     daemon = site.start()
     with site.broker.queue_stalled(stuck.queue):
         stuck.publish_many({"body": str(number)} for number in range(3000))
