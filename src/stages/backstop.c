@@ -189,6 +189,7 @@ struct backstop *backstop_new(struct engine *engine)
     backstop->engine = engine;
     backstop->writing = true;
     struct job *job = job_new(on_written, backstop);
+    fed_forget_hand_offs(job);
     fed_count(job);
     store_submit(engine->store, job);
     return backstop;

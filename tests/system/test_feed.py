@@ -279,6 +279,18 @@ def test_hand_offs_of_two_routes_are_believed_across_a_crash(site, route):
     assert not site.sql("SELECT FROM hand_off")
 
 
+def test_a_start_forgets_only_the_hand_offs_that_have_no_messages_left(site, route):
+    daemon = site.start()
+    publish_minutes(route, [50])
+    wait_held(route, 1)
+    daemon.stop()
+    site.sql("INSERT INTO hand_off SELECT -1, receipt_ms FROM fed UNION SELECT -2, 0")
+    daemon.start()
+
+    wait_until(lambda: site.sql("SELECT receipt_id FROM hand_off WHERE receipt_id < 0") == [(-1,)],
+               "the spent hand-off to be forgotten")
+
+
 @pytest.mark.parametrize("delayd_is_down", [False, True])
 def test_what_the_plugin_drops_while_the_broker_boots_is_delivered(site, delayd_is_down):
     # The plugin fires before a quorum queue has a leader to take its messages.
