@@ -20,7 +20,7 @@
 #define BATCH_HEADER "delayd-batch"
 
 enum {
-    /* A busy broker takes some 50 ms to confirm, and this much must cover that time. */
+    /* A route that merges may have far more messages in flight, and each confirm walks them. */
     UNCONFIRMED_PUBLISHES = 2048
 };
 

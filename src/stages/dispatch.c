@@ -25,7 +25,8 @@ enum {
     LINE_MESSAGES = 1024,
     /* The most that one route sends before the others get their turn. */
     TURN_MESSAGES = 256,
-    /* Sent and not yet deleted: what a failure can make it repeat. */
+    /* Sent and not yet deleted: what a failure can make it repeat. It must cover the 50 ms that a
+     * busy broker takes to confirm. */
     REPEATABLE_MESSAGES = 2048
 };
 

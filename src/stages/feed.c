@@ -143,14 +143,17 @@ static void on_moved(void *owner, const struct job *job)
     feed_wake(feed);
 }
 
-static bool may_move(const struct feed *feed, const struct node *node,
-                     const struct candidate *candidate, int64_t now_ms)
+/* NULL if the candidate must stay in the store. */
+static struct outlet *outlet_for(const struct feed *feed, const struct node *node,
+                                 const struct candidate *candidate, int64_t now_ms)
 {
     const struct route *route = engine_route(feed->engine, candidate->route);
-    return fits(candidate, now_ms) && is_feeding(route) &&
-           outlet_is_ready(node_outlet(node, route)) &&
-           !purges_reach(feed->engine->purges, candidate->position.id, true) &&
-           !timeline_find(&route->window.taken, candidate->position);
+    if (!fits(candidate, now_ms) || !is_feeding(route) ||
+        purges_reach(feed->engine->purges, candidate->position.id, true) ||
+        timeline_find(&route->window.taken, candidate->position))
+        return NULL;
+    struct outlet *outlet = node_outlet(node, route);
+    return outlet_is_ready(outlet) ? outlet : NULL;
 }
 
 static void hand_off(struct feed *feed, struct node *node)
@@ -164,9 +167,9 @@ static void hand_off(struct feed *feed, struct node *node)
     for (; feed->count && moves.count < most && size_bytes < HAND_OFF_BYTES; feed->count--) {
         const struct candidate *candidate = &feed->candidates[feed->first];
         feed->first = (feed->first + 1) % MOST_CANDIDATES;
-        if (!may_move(feed, node, candidate, now_ms))
+        struct outlet *outlet = outlet_for(feed, node, candidate, now_ms);
+        if (!outlet)
             continue;
-        struct outlet *outlet = node_outlet(node, engine_route(engine, candidate->route));
         fed_add_move(&moves, candidate, outlet_receipt_for(outlet, candidate->position.fire_ms));
         size_bytes += (size_t)candidate->size_bytes;
         feed->moving_from_ms = MIN(feed->moving_from_ms, candidate->position.fire_ms);

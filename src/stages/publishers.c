@@ -23,7 +23,7 @@ static void on_own_up(void *owner)
     log_info("publishing to the broker at %s", link_node(publishers_own(owner))->label);
 }
 
-static void on_own_down(void *owner, const struct closure *closure, bool was_up)
+static void on_down(void *owner, const struct closure *closure, bool was_up)
 {
     struct publishers *publishers = owner;
     publishers->was_blocked = publishers_are_blocked(publishers);
@@ -34,7 +34,7 @@ static void on_own_down(void *owner, const struct closure *closure, bool was_up)
 static void on_route_down(void *owner, const struct closure *closure, bool was_up)
 {
     if (was_up || link_is_up(publishers_own(owner)))
-        on_own_down(owner, closure, was_up);
+        on_down(owner, closure, was_up);
 }
 
 static void on_blocked(void *owner, const char *reason)
@@ -57,7 +57,7 @@ static void on_room(void *owner)
 }
 
 static const struct link_handlers own_handlers = {
-    .on_up = on_own_up, .on_down = on_own_down, .on_blocked = on_blocked, .on_room = on_room};
+    .on_up = on_own_up, .on_down = on_down, .on_blocked = on_blocked, .on_room = on_room};
 static const struct link_handlers route_handlers = {
     .on_down = on_route_down, .on_blocked = on_blocked, .on_room = on_room};
 
