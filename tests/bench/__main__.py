@@ -63,6 +63,8 @@ def parse_options():
         parser.error(f"no workload is called {name}")
     if not 0 < options.scale <= 2:
         parser.error("--scale must be above 0 and at most 2")
+    if not 0 < options.share <= 1:
+        parser.error("--share must be above 0 and at most 1")
     return options
 
 

@@ -18,6 +18,7 @@ SNAPSHOT_TENTHS = 7
 BATCH = 100
 # Plain messages through the same broker show how much of the lateness is the machine's.
 PLAIN_RATE = 100
+CEILING_READINGS = 5
 
 
 def _watch(delayd, start_ms, tenth_ms):
@@ -42,7 +43,9 @@ def _usual_p99(report, from_ms, until_ms):
 
 
 def run_endurance(rig):
-    rate = round(measure_ceiling(rig) * rig.options.share)
+    # One reading can be a third off, and the whole run hangs on it.
+    ceiling = statistics.median(measure_ceiling(rig) for _ in range(CEILING_READINGS))
+    rate = round(ceiling * rig.options.share)
     tenth_ms = rig.scaled(2 * MINUTE_MS, least=1000)
     watched = {"series_ms": tenth_ms // 20, "timeout_ms": 20 * tenth_ms + 5 * MINUTE_MS}
     with Delayd(rig, ONE_ROUTE) as delayd, Ceiling(rig, ONE_ROUTE) as plain:
@@ -69,6 +72,7 @@ def run_endurance(rig):
 
 ENDURANCE_ROWS = [
     Row("Rate kept up for 20 minutes", "/s", "rate", "asked", at_least(0.99)),
+    Row("The same, against the ceiling", "/s", "rate", "ceiling"),
     Row("p99 lateness over all of it", "ms", "delayd.p99", "plain.p99"),
     Row("Usual p99 in minutes 12 to 14, under a snapshot from minute 0", "ms", "late.p99",
         "early.p99", at_most(2), peer_label="minutes 2 to 4"),
