@@ -9,6 +9,7 @@ from .contenders import Ceiling, Delayd, Plugin
 from .measures import ONE_ROUTE, measure_ceiling, measure_flow, per_second
 from .rows import Row, at_least, at_most, times_lower
 
+TRICKLE = {"count": 360_000, "rate": 200}
 TRICKLE_DELAY_MS = 500
 STEP_MS = 100
 CAPACITY = 100_000
@@ -33,7 +34,7 @@ def _deliver(contender, spot, hot, due_ms, excused_ms):
     rig = contender.rig
     sleep_until(due_ms - TRICKLE_DELAY_MS)
     trickle = spot.has_trickle and contender.load(
-        "other", count=360_000, rate=200, delay_ms=TRICKLE_DELAY_MS, series_ms=STEP_MS)
+        "other", **TRICKLE, delay_ms=TRICKLE_DELAY_MS, series_ms=STEP_MS)
     meter = contender.meter()
     report = hot.wait()
     cpu_us = meter.microseconds_each(report.published)
@@ -99,12 +100,25 @@ def _measure(rig, spot, kind, guessed_rate, route=None, **settings):
         raise RuntimeError("intake never ended before the due time")
 
 
+def _measure_broker_share(rig, count):
+    """What delayd's headers, and then a trickle too, cost the broker without delayd."""
+    with Ceiling(rig, ONE_ROUTE) as plain:
+        measure_flow(plain, "headers", count, linger_ms=0, as_delivered=1)
+    # A delayed trickle crosses two queues.
+    with Ceiling(rig, {"main": {}, "intake": {}, "other": {}}) as plain:
+        trickles = [plain.load(name, **TRICKLE) for name in ("intake", "other")]
+        sleep_until(now_ms() + TRICKLE_DELAY_MS)
+        measure_flow(plain, "beside", count, name="main", linger_ms=0, as_delivered=1)
+        for trickle in trickles:
+            trickle.stop_publishing()
+            trickle.wait()
+
+
 def run_hot_spot(rig):
     count, ceiling = rig.scaled(100_000), measure_ceiling(rig)
     # The ceiling has the broker to itself, so what is compared with it has too.
     _measure(rig, Spot("alone", count, has_trickle=False), Delayd, ceiling * DELAYD_SHARE)
-    with Ceiling(rig, ONE_ROUTE) as plain:
-        measure_flow(plain, "headers", count, linger_ms=0, as_delivered=1)
+    _measure_broker_share(rig, count)
     rate = min(rig.samples("alone.intake"), default=ceiling * DELAYD_SHARE)
     _measure(rig, Spot("delayd", count), Delayd, rate)
     _measure(rig, Spot("merged", count), Delayd, rate, route={"merge": 500})
@@ -132,6 +146,8 @@ HOT_SPOT_ROWS = [
         "alone.rate", "headers", peer_label="ceiling"),
     Row("The same, beside another route's 200/s, as in the rows below", "/s", "delayd.rate",
         "ceiling"),
+    Row("The same, against a ceiling with those headers and that trickle", "/s", "delayd.rate",
+        "beside", peer_label="ceiling"),
     Row("Their p99 lateness", "ms", "delayd.p99", "plugin.p99"),
     Row("The same, with merge = 500", "ms", "merged.p99", "plugin.p99", times_lower(5)),
     Row("p99 of another route's 200/s meanwhile", "ms", "delayd.other", "plugin.other",
