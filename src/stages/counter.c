@@ -30,13 +30,22 @@ struct counter {
     struct error error;
 };
 
+/* A count in parallel would take the server's cores from the messages that are due. */
+static PGconn *connect_serial(const struct config *config, struct error *error)
+{
+    bool refused;
+    PGconn *connection = session_connect(config, "delayd census", &refused, error);
+    if (!connection || session_run(connection, "SET max_parallel_workers_per_gather = 0", error))
+        return connection;
+    PQfinish(connection);
+    return NULL;
+}
+
 static void work(void *task)
 {
     struct counter *counter = task;
-    bool refused;
     if (!counter->connection)
-        counter->connection =
-            session_connect(counter->config, "delayd census", &refused, &counter->error);
+        counter->connection = connect_serial(counter->config, &counter->error);
     int64_t started_ms = clock_monotonic_ms();
     if (counter->connection &&
         !census_take(counter->connection, &counter->counts, &counter->count, &counter->error)) {

@@ -9,7 +9,7 @@ static const char all_routes_sql[] =
     " LEFT JOIN (SELECT route AS id, count(*) AS grouped FROM member GROUP BY 1) m USING (id)"
     " LEFT JOIN (SELECT route AS id, count(*) AS fed FROM fed GROUP BY 1) f USING (id)";
 
-/* With the route as a constant, a large one is counted in parallel and by index alone. */
+/* With the route as a constant, a large one is counted by index alone, in parallel if allowed. */
 static const char one_route_sql[] = "SELECT (SELECT count(*) FROM outbox WHERE route = $1"
                                     "  AND " OUTBOX_IS_MESSAGE "),"
                                     " (SELECT count(*) FROM message WHERE route = $1),"
